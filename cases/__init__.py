@@ -1,0 +1,1 @@
+"""What a problem is: data, priors, and how they are read."""

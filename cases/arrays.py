@@ -1,0 +1,77 @@
+"""Checked numbers and arrays, and the array types that every layer shares."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truepost.cases.errors import DataError, InputError
+
+type Array = NDArray[Any]
+type Point = Mapping[str, Array]
+"""Values by parameter name. A vector parameter keeps its entries on the last axis."""
+
+# Squares of numbers beyond this, and their products with prior scales, would leave a double's range.
+LARGEST_MAGNITUDE = 1e60
+LARGEST_COUNT = 10**15
+
+
+def number(name: str, value: Any, error: type[InputError] = DataError) -> float:
+    """Return `value` as a finite float."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise error(f"{name} must be a number, not {value!r}.")
+    if not abs(value) <= LARGEST_MAGNITUDE:  # type: ignore[operator]
+        raise error(f"{name} must be finite and at most {LARGEST_MAGNITUDE:g} in size, not {value}.")
+    if 0 < abs(float(value)) < 1 / LARGEST_MAGNITUDE:
+        raise error(f"{name} must be 0 or at least {1 / LARGEST_MAGNITUDE:g} in size, not {value}.")
+    return float(value)
+
+
+def count(name: str, value: Any, least: int = 0) -> int:
+    """Return `value` as a whole number of at least `least`."""
+    checked = number(name, value)
+    if checked != math.floor(checked) or not least <= checked <= LARGEST_COUNT:
+        raise DataError(f"{name} must be a whole number from {least} to {LARGEST_COUNT:.0e}, not {value}.")
+    return int(checked)
+
+
+def floats(name: str, values: Any, dimensions: int | None = 1, *, allow_missing: bool = False) -> Array:
+    """Return a copy of `values` as finite floats, with NaN for missing ones where those are allowed."""
+    try:
+        if np.iscomplexobj(values) or getattr(getattr(values, "dtype", None), "kind", "") in ("M", "m"):
+            raise TypeError("complex numbers and dates are not measurements")
+        array = np.array(np.ma.filled(np.ma.asarray(values, dtype=float), np.nan))
+    except (TypeError, ValueError) as problem:
+        raise DataError(f"{name} must hold only numbers: {problem}.") from None
+    if array.ndim not in ((dimensions,) if dimensions else (1, 2)):
+        raise DataError(
+            f"{name} must have {dimensions or '1 or 2'} dimension(s), but its shape is {array.shape}."
+        )
+    bad = np.abs(array) > LARGEST_MAGNITUDE
+    if not allow_missing:
+        bad |= np.isnan(array)
+    if bad.any():
+        raise DataError(
+            f"{name} holds {array[bad][0]} at position {np.argwhere(bad)[0, 0] + 1}; "
+            f"values must be finite and at most {LARGEST_MAGNITUDE:g} in size."
+        )
+    if np.isnan(array).all():
+        raise DataError(f"{name} has no rows with a value.")
+    array.flags.writeable = False
+    return array
+
+
+def labels(name: str, given: Any, size: int) -> tuple[str, ...]:
+    """Return `size` distinct labels, counting from 1 where none are given."""
+    texts = tuple(map(str, range(1, size + 1) if given is None else given))
+    if len(texts) != size or len(set(texts)) != size:
+        raise DataError(f"{name} needs {size} different labels, but has {len(set(texts))}.")
+    return texts
+
+
+def shortest(value: float) -> str:
+    """The shortest text that reads back as `value`."""
+    return repr(float(value)).removesuffix(".0")

@@ -1,0 +1,64 @@
+"""A case: data and a prior, which together determine a posterior."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from truepost.cases.errors import InputError, unknown
+from truepost.cases.family import Data
+from truepost.cases.normal import Rows
+from truepost.cases.priors import Prior, PriorLike
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Case:
+    """One problem.
+
+    Parameters
+    ----------
+    data
+        Numbers (an array, list or Series) for the normal model, or the data of any family, such as
+        a `Summary` or a `Regression`.
+    prior
+        A text, a list of texts, typed objects, or a mapping from parameter names to either.
+    name, about
+        What reports call the case, and a line on why it is there.
+    form
+        Another way to write the PyMC model, where the family has one. The posterior is the same.
+    left_out
+        How many rows were dropped for an empty cell before `data` was made.
+
+    Examples
+    --------
+    >>> Case([151.8, 139.7, 136.5], prior=["mu ~ Normal(178, 20)", "sigma ~ Uniform(0, 50)"]).prior
+    mu ~ Normal(178, 20); sigma ~ Uniform(0, 50)
+    """
+
+    data: Data
+    prior: Prior
+    name: str
+    about: str
+    form: str | None
+    left_out: int
+
+    def __init__(
+        self,
+        data: Any,
+        prior: PriorLike,
+        *,
+        name: str = "data",
+        about: str = "",
+        form: str | None = None,
+        left_out: int = 0,
+    ) -> None:
+        if not isinstance(data, Data):
+            data = Rows(data)
+            left_out += data.left_out
+        checked = Prior.read(prior)
+        data.check_prior(checked)
+        if form is not None and form not in data.forms:
+            raise InputError(unknown(f"form of the {data.family} model called", form, data.forms))
+        vars(self).update(data=data, prior=checked, name=name, about=about, form=form, left_out=left_out)
+
+    def with_data(self, data: Any, name: str | None = None) -> "Case":
+        """The same model and prior on other data."""
+        return Case(data, self.prior, name=name or self.name, form=self.form)
