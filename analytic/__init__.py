@@ -1,0 +1,1 @@
+"""Exact posteriors, in NumPy and SciPy."""

@@ -1,0 +1,72 @@
+"""What the conjugate normal models share: σ² = squares / χ²_v, and the Student t that it leaves."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import stats
+from scipy.special import betaln, gammaln
+
+from truepost.analytic.densities import log_gamma_kernel
+from truepost.analytic.gamma import gamma_marginal
+from truepost.analytic.marginal import ClosedForm, Marginal, Power
+from truepost.cases.arrays import Array
+
+
+def student_t(v: float, centre: float, scale: float) -> Marginal:
+    """A Student t, which has a mean only for v > 1 and a variance only for v > 2."""
+    variance = scale**2 * v / (v - 2) if v > 2 else math.inf
+    return ClosedForm(stats.t(v, centre, scale), centre if v > 1 else math.nan, variance)
+
+
+def log_evidence_of_squares(v0: float, squares0: float, n: int, added: float) -> float:
+    """log [Γ(v_n/2)/Γ(v0/2) · squares0^(v0/2) / squares_n^(v_n/2) · π^(−n/2)], with no large cancellation."""
+    if n == 0:
+        return 0.0
+    gamma_ratio = float(gammaln(n / 2) - betaln(v0 / 2, n / 2))
+    return (
+        gamma_ratio - v0 / 2 * math.log1p(added / squares0) - n / 2 * math.log(math.pi * (squares0 + added))
+    )
+
+
+@dataclass(frozen=True)
+class ScaledChi:
+    """The scale whose precision is φ ~ Gamma(v/2, rate squares/2)."""
+
+    v: float
+    squares: float
+
+    @cached_property
+    def _phi(self) -> Marginal:
+        return gamma_marginal(self.v / 2, self.squares / 2)
+
+    def marginal(self, name: str) -> Marginal:
+        """That of "phi", "sigma2" or "sigma"."""
+        if name == "phi":
+            return self._phi
+        if name == "sigma2":
+            return Power(self._phi, -1.0, self._moments_of_variance)
+        return Power(self._phi, -0.5, self._moments_of_sigma)
+
+    def logpdf(self, sigma: Array) -> Array:
+        return np.asarray(log_gamma_kernel(self.v / 2, self.squares / self.v / sigma**2) + np.log(2 / sigma))
+
+    def _moments_of_variance(self) -> tuple[float, float]:
+        mean = self.squares / (self.v - 2) if self.v > 2 else math.inf
+        return mean, 2 * mean**2 / (self.v - 4) if self.v > 4 else math.inf
+
+    def _moments_of_sigma(self) -> tuple[float, float]:
+        if self.v <= 1:
+            return math.inf, math.inf
+        if self.v <= 2:
+            ratio = math.exp(gammaln((self.v - 1) / 2) - gammaln(self.v / 2))
+            return math.sqrt(self.squares / 2) * ratio, math.inf
+        # g = log(E[σ] / √E[σ²]). It tends to 0, so for large v its series replaces the difference.
+        x = self.v / 2 - 1
+        if x > 20:
+            g = -1 / (8 * x) + 1 / (192 * x**3) - 1 / (640 * x**5) + 17 / (14336 * x**7)
+        else:
+            g = gammaln(x + 0.5) - gammaln(x) - math.log(x) / 2
+        mean_square = self.squares / (self.v - 2)
+        return math.sqrt(mean_square) * math.exp(g), -mean_square * math.expm1(2 * g)

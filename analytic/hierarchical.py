@@ -1,0 +1,134 @@
+"""The hierarchical normal model: θ_j ~ Normal(μ, τ) and y_j ~ Normal(θ_j, se_j), with μ ~ Normal(m, s).
+
+Given τ everything is normal, so the grid has one dimension. With w_j = 1/(se_j² + τ²):
+
+    μ | τ, y      ~ Normal(μ̂, variance V),   1/V = 1/s² + Σ w_j,   μ̂ = V·(m/s² + Σ w_j·y_j)
+    θ_j | μ, τ, y ~ Normal(μ + b_j·(y_j − μ), variance τ²·(1 − b_j)),   b_j = τ²·w_j
+    p(τ | y) ∝ p(τ) · √(V/s²) · Π √w_j · exp(−[Σ w_j·(y_j − μ̂)² + (m − μ̂)²/s²] / 2)
+"""
+
+import math
+from functools import cache, cached_property
+
+import numpy as np
+
+from truepost.analytic import adaptive
+from truepost.analytic.densities import LOG_ROOT_TWO_PI
+from truepost.analytic.marginal import Marginal
+from truepost.analytic.mixture import Mixture
+from truepost.analytic.posterior import Posterior
+from truepost.analytic.scale_axis import ScaleAxis, ScalePrior
+from truepost.analytic.scale_mixture import mixture_moments
+from truepost.analytic.tabulated import Tabulated
+from truepost.cases.arrays import Array, Point
+from truepost.cases.hierarchical import Estimates
+from truepost.cases.priors import Prior
+
+
+class HierarchicalPosterior(Posterior):
+    """The posterior or, if the data are not `observed`, the prior."""
+
+    names = ("mu", "tau", "theta")
+    scale = "tau"
+    method = "adaptive quadrature"
+
+    def __init__(self, data: Estimates, prior: Prior, observed: bool = True) -> None:
+        self.data, self.declared, self.observed = data, prior, observed
+        self.coords = {"theta": ("group", data.names)}
+        self.flat = prior["mu"].name == "Flat"
+        m, s = (0.0, math.inf) if self.flat else (prior["mu"].mu, prior["mu"].sigma)
+        self.origin = m if s < data.se.min() or not observed else float(data.y[np.argmin(data.se)])
+        self.y, self.m, self.s = data.y - self.origin, m - self.origin, s
+        self.variances = data.se**2 if observed else np.full(len(data.y), np.inf)
+        scale_prior = ScalePrior.of("tau", prior["tau"])
+        scales = [float(self.y.std()), data.se.min(), data.se.max(), *([] if self.flat else [abs(self.m), s])]
+        decay = len(data.y) - self.flat if observed else 0
+        self.axis = ScaleAxis("tau", scale_prior, scales if observed else [], 0.3, (0, decay))
+        self.grid = adaptive.integrate(self._log_density, [self.axis.edges], [self.axis.emphasis])
+        self.tau = Tabulated(self.grid, 0, self.axis, self.axis.large_decay)
+        self.numerical_error = self.grid.error
+        if scale_prior.density.proper and not self.flat:
+            self.log_evidence = float(self.grid.log_total)
+
+    def _mu_given(self, tau: Array) -> tuple[Array, Array]:
+        w = 1 / (self.variances + tau[..., None] ** 2)
+        variance = 1 / (self.s**-2 + w.sum(axis=-1))
+        return variance * (self.m * self.s**-2 + w @ self.y), np.sqrt(variance)
+
+    def _theta_given(self, mu: Array, tau: Array) -> tuple[Array, Array, Array]:
+        """Each θ's mean and sd, and how far its mean follows μ."""
+        ratio = tau[..., None] ** 2 / self.variances
+        pooling = 1 / (1 + ratio)
+        return pooling * (mu[..., None] + ratio * self.y), tau[..., None] * np.sqrt(pooling), pooling
+
+    def _log_density(self, t: Array) -> Array:
+        if not self.observed:
+            return self.axis.log_prior(t)
+        tau = self.axis.offset(t)
+        centre, sd = self._mu_given(tau)
+        variances = self.variances + tau[..., None] ** 2
+        terms = (self.y - centre[..., None]) ** 2 / variances + np.log(variances) + 2 * LOG_ROOT_TWO_PI
+        of_mu = np.log(sd) if self.flat else np.log(sd / self.s) - ((self.m - centre) / self.s) ** 2 / 2
+        return np.asarray(self.axis.log_prior(t) + of_mu - terms.sum(axis=-1) / 2)
+
+    def _given(self, t: Array) -> tuple[Array, Array]:
+        """Means and sds given τ alone, as rows: each θ, a new group's θ, then μ."""
+        tau = self.axis.offset(t)
+        centre, sd = self._mu_given(tau)
+        means, sds, pooling = self._theta_given(centre, tau)
+        spreads = np.hypot(sds, pooling * sd[:, None])
+        return np.vstack([means.T, centre, centre]), np.vstack([spreads.T, np.hypot(sd, tau), sd])
+
+    @cached_property
+    def _components(self) -> tuple[Array, Array, Array]:
+        t, weights = self.tau.rule(self._given)
+        return weights, *self._given(t)
+
+    def _mixture(self, row: int, follows_tau: bool) -> Marginal:
+        def given(t: Array) -> tuple[Array, Array]:
+            means, sds = self._given(t)
+            return means[row], sds[row]
+
+        tail_index = self.axis.large_decay if follows_tau else math.inf
+        weights, means, sds = self._components
+        moments = cache(lambda: mixture_moments(self.tau, self.origin, given, tail_index))
+        return Mixture(weights, self.origin, means[row], sds[row], moments)
+
+    def marginal(self, name: str, index: int | None = None) -> Marginal:
+        if index is not None:
+            return self._mixture(index, not self.observed)
+        return self.tau if name == "tau" else self._mixture(-1, self.flat)
+
+    @cached_property
+    def predictive(self) -> Marginal:
+        return self._mixture(-2, True)
+
+    def _standardised(self, point: Point) -> tuple[Array, Array]:
+        """The scores of μ and of each θ, and their conditional sds."""
+        tau, mu = np.broadcast_arrays(np.asarray(point["tau"], dtype=float), point["mu"] - self.origin)
+        centre, sd = self._mu_given(tau)
+        means, sds, _ = self._theta_given(mu, tau)
+        gaps = np.concatenate([(mu - centre)[..., None], point["theta"] - self.origin - means], -1)
+        sds = np.concatenate([sd[..., None], sds], -1)
+        return gaps / sds, sds
+
+    def logpdf(self, point: Point) -> Array:
+        of_tau = self.axis.to_log_density(point["tau"], self._log_density) - self.grid.log_total
+        with np.errstate(all="ignore"):
+            scores, sds = self._standardised(point)
+            rest = (scores**2 / 2 + np.log(sds) + LOG_ROOT_TWO_PI).sum(axis=-1)
+            return np.where(np.isfinite(of_tau), of_tau - rest, -np.inf)
+
+    def to_scores(self, point: Point) -> Array:
+        return np.insert(self._standardised(point)[0], 1, self.tau.to_score(point["tau"]), axis=-1)
+
+    def from_scores(self, scores: Array) -> Point:
+        tau = np.asarray(self.tau.from_score(scores[..., 1]))
+        centre, sd = self._mu_given(tau)
+        mu = np.asarray(centre + sd * scores[..., 0])
+        means, sds, _ = self._theta_given(mu, tau)
+        return {"mu": self.origin + mu, "tau": tau, "theta": self.origin + (means + sds * scores[..., 2:])}
+
+    @cached_property
+    def prior(self) -> Posterior | None:
+        return None if self.log_evidence is None else HierarchicalPosterior(self.data, self.declared, False)

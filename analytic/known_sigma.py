@@ -1,0 +1,101 @@
+"""The posterior of μ when σ is known: closed for a normal or flat prior, tabulated for any other."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import stats
+
+from truepost.analytic import adaptive, panels
+from truepost.analytic.blurred import Blurred
+from truepost.analytic.densities import Density, density_of
+from truepost.analytic.mean_axis import MeanAxis, centres_of, prior_reach
+from truepost.analytic.normal_sample import Sample
+from truepost.analytic.posterior import OneParameter, Posterior
+from truepost.analytic.scale_axis import highest_moment
+from truepost.analytic.tabulated import Tabulated
+from truepost.cases.arrays import Array, Point
+from truepost.cases.distributions import Distribution
+
+
+def known_sigma_posterior(data: Sample, mean_prior: Distribution, sigma: float) -> Posterior:
+    if mean_prior.per_sigma:
+        spread = str(mean_prior.kind.spread)
+        fixed = {**mean_prior.arguments, spread: mean_prior.arguments[spread] * sigma}
+        mean_prior = replace(mean_prior, arguments=fixed, per_sigma=False)
+    if mean_prior.name == "Flat":
+        return _normal(data.mean, sigma / math.sqrt(data.n), sigma)
+    if mean_prior.name != "Normal":
+        return _Tabulated(data, density_of(mean_prior), sigma)
+    # The normal-normal model: precisions add, and the mean is their weighted average.
+    m, tau, error = mean_prior.mu, mean_prior.sigma, sigma / math.sqrt(data.n)
+    spread_of_mean = math.hypot(tau, error)
+    if tau < error:
+        mean = m + (data.mean - m) * (tau / spread_of_mean) ** 2
+    else:
+        mean = data.mean + (m - data.mean) * (error / spread_of_mean) ** 2
+    log_evidence = (
+        data.log_likelihood_at(sigma)
+        + math.log(error / spread_of_mean)
+        - ((data.mean - m) / spread_of_mean) ** 2 / 2
+    )
+    return _normal(mean, tau * error / spread_of_mean, sigma, log_evidence, _normal(m, tau, sigma))
+
+
+def _normal(
+    mean: float, sd: float, sigma: float, log_evidence: float | None = None, prior: Posterior | None = None
+) -> Posterior:
+    return OneParameter(
+        "mu",
+        stats.norm(mean, sd),
+        log_evidence=log_evidence,
+        predictive=stats.norm(mean, math.hypot(sd, sigma)),
+        prior=prior,
+        hyperparameters={"mean": mean, "sd": sd},
+    )
+
+
+class _Tabulated(OneParameter):
+    method = "adaptive quadrature"
+
+    def __init__(self, data: Sample, prior: Density, sigma: float) -> None:
+        self.data, self.mean_prior, self.sigma = data, prior, sigma
+        centres = centres_of(prior, data.mean if data.n else None, prior.width)
+        unit = min(prior.width, sigma / math.sqrt(data.n)) if data.n else prior.width
+        axis = MeanAxis(prior, centres, unit, prior_reach(prior) + 15 * sigma + abs(data.mean - prior.origin))
+        tail_index = math.inf if data.n else prior.tail_index
+
+        def log_density(v: Array) -> Array:
+            misfit = data.n / 2 * (axis.distance(v, data.mean) / sigma) ** 2
+            return np.asarray(
+                prior.log_density(axis.distance(v, prior.origin)) + np.log(axis.slope(v)) - misfit
+            )
+
+        grid = adaptive.integrate(
+            log_density, [axis.edges], [partial(axis.emphasis, order=highest_moment(tail_index))]
+        )
+        axis.settle_origin(panels.nodes(grid.edges[0]), grid.density)
+        table = Tabulated(grid, 0, axis, tail_index)
+        self.numerical_error, self._log_total = grid.error, grid.log_total
+        noise = np.array([sigma])
+        super().__init__(
+            "mu",
+            table,
+            log_evidence=float(grid.log_total + data.log_likelihood_at(sigma)),
+            predictive=Blurred(
+                table, log_density, noise, np.ones(1), lambda: (table.mean(), table.var() + sigma**2)
+            ),
+        )
+
+    def logpdf(self, point: Point) -> Array:
+        mu = np.asarray(point["mu"], dtype=float)
+        misfit = self.data.n / 2 * ((mu - self.data.mean) / self.sigma) ** 2
+        return np.asarray(self.mean_prior.at(mu) - misfit - self._log_total)
+
+    @property
+    def prior(self) -> Posterior:
+        return _Tabulated(Sample(), self.mean_prior, self.sigma)
+
+    def _log_bayes_factor(self, label: str, value: float) -> float:
+        return float(self._log_total + self.data.n / 2 * ((value - self.data.mean) / self.sigma) ** 2)

@@ -1,0 +1,93 @@
+"""A mean on the grid. Its coordinate is logarithmic in the distance from the data and from the prior."""
+
+import math
+
+import numpy as np
+
+from truepost.analytic.densities import Density
+from truepost.analytic.scale_axis import highest_moment
+from truepost.cases.arrays import Array
+
+_STEPS = np.array([0.0, 2, 4, 8, 16, 32, 64, 128])
+
+
+class MeanAxis:
+    """μ = centre + unit·sinh(v − v₀) around one centre, or around each of two that meet half way.
+
+    Offsets are computed from the nearer centre, so that a narrow peak at either keeps its digits.
+
+    Parameters
+    ----------
+    centres
+        One or two values near which the density may be sharp.
+    unit
+        The finest detail expected.
+    reach
+        How far from the centres the mass may lie.
+    """
+
+    def __init__(self, prior: Density, centres: list[float], unit: float, reach: float) -> None:
+        self.support, self.unit = prior.support, unit
+        self.left, self.right = min(centres), max(centres)
+        self.origin = centres[0]
+        self._middle = math.asinh((self.right - self.left) / 2 / unit)
+        far = self._middle + math.asinh(reach / unit)
+        bounds = self.coordinate(np.array(self.support) - self.origin)
+        low, high = max(-far, bounds[0]), min(far, bounds[1])
+        self.ends = (low if low > bounds[0] else -math.inf, high if high < bounds[1] else math.inf)
+        around = np.concatenate([self._middle + _STEPS, self._middle - _STEPS[self._middle > _STEPS + 1]])
+        marks = self.coordinate(np.array(prior.landmarks) - self.origin)
+        edges = np.unique(np.clip(np.concatenate([[0.0, low, high], around, -around, marks]), low, high))
+        # A bound or landmark at a centre meets the centre's own edge, but for rounding.
+        distinct = np.diff(edges, prepend=-np.inf) > 1e-12 * (1 + self._middle)
+        self.edges = np.append(edges[distinct][:-1], high)
+
+    def distance(self, v: Array, point: float) -> Array:
+        """μ − point."""
+        side = np.where(v < 0, self.left - point, self.right - point)
+        return np.asarray(side + self.unit * np.sinh(self._local(v)))
+
+    def offset(self, u: Array) -> Array:
+        return self.distance(u, self.origin)
+
+    def slope(self, u: Array) -> Array:
+        return np.asarray(self.unit * np.cosh(self._local(u)))
+
+    def coordinate(self, offset: Array) -> Array:
+        left, right = self.left - self.origin, self.right - self.origin
+        return np.where(
+            offset < (left + right) / 2,
+            np.arcsinh((offset - left) / self.unit) - self._middle,
+            np.arcsinh((offset - right) / self.unit) + self._middle,
+        )
+
+    def settle_origin(self, v: Array, density: Array) -> None:
+        """Measure offsets from the centre that the peak is nearer to."""
+        self.origin = self.left if v[np.argmax(density)] < 0 else self.right
+
+    def emphasis(self, v: Array, peak: float, order: int) -> Array:
+        at_peak = np.array(peak)
+        nearer = self.left if peak < 0 else self.right
+        steps = (self.distance(v, nearer) - self.distance(at_peak, nearer)) / self.slope(at_peak)
+        return np.asarray(1 + np.abs(steps) ** order)
+
+    def _local(self, v: Array) -> Array:
+        return np.where(v < 0, v + self._middle, v - self._middle)
+
+
+def centres_of(prior: Density, data_mean: float | None, prior_width: float) -> list[float]:
+    """The data's mean, and the prior's centre too where that is a separate place."""
+    low, high = prior.support
+    prior_centre = float(np.clip(prior.origin, low, high))
+    if data_mean is None:
+        return [prior_centre]
+    data_centre = float(np.clip(data_mean, low, high))
+    apart = prior.proper and abs(prior_centre - data_centre) > 3 * prior_width
+    flat = math.isfinite(high - low) and prior.width >= high - low
+    return [data_centre, prior_centre] if apart and not flat else [data_centre]
+
+
+def prior_reach(prior: Density) -> float:
+    """How far from its centre a prior's mass, and those of its moments that exist, may lie."""
+    rate = prior.tail_index - highest_moment(prior.tail_index)
+    return prior.width * math.exp(min(max(36 / rate, 36), 130))

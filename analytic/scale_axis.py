@@ -1,0 +1,155 @@
+"""A scale parameter on the grid, whose coordinate is t = log(σ / anchor)."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from truepost.analytic.densities import Density, density_of
+from truepost.analytic.marginal import Marginal, Power
+from truepost.analytic.tabulated import Tabulated
+from truepost.cases.arrays import Array
+from truepost.cases.distributions import Distribution
+from truepost.cases.errors import AccuracyError, ImproperPosteriorError, PriorError
+
+POWERS = {"sigma2": 2.0, "phi": -2.0}
+# How far, in t, the grid looks beyond every scale in the problem. The shorter reach serves for
+# power tails that are spent by then; with the longer one σ⁴ still fits in a double.
+REACH, LONG_REACH = 45.0, 130.0
+
+
+@dataclass(frozen=True)
+class ScalePrior:
+    """The prior of σ, declared for σ to some `power`."""
+
+    density: Density
+    power: float
+
+    @classmethod
+    def of(cls, name: str, distribution: Distribution) -> "ScalePrior":
+        density = density_of(distribution)
+        if density.support[0] < 0:
+            raise PriorError(f"{name} is a scale and can't be negative, but {distribution} allows that.")
+        return cls(density, POWERS.get(name, 1.0))
+
+    def log_density_of_log(self, sigma: Array) -> Array:
+        """The log density of log σ, inside the support."""
+        declared = sigma**self.power
+        jacobian = math.log(abs(self.power)) + np.log(declared)
+        return np.asarray(self.density.log_density(declared - self.density.origin) + jacobian)
+
+    def _as_sigma(self, declared: list[float]) -> list[float]:
+        with np.errstate(divide="ignore"):
+            return sorted((np.abs(declared) ** (1 / self.power)).tolist())
+
+    @cached_property
+    def support(self) -> tuple[float, float]:
+        low, high = self._as_sigma(list(self.density.support))
+        return low, high
+
+    @cached_property
+    def landmarks(self) -> list[float]:
+        marks = [self.density.width, self.density.origin, *self.density.landmarks]
+        return self._as_sigma([mark for mark in marks if mark > 0]) if self.density.proper else []
+
+    @property
+    def decays(self) -> tuple[float, float]:
+        """The rates at which the density of t falls off toward σ = 0 and toward σ = ∞."""
+        rates = self.density.decay(1, toward_zero=True), self.density.decay(1)
+        small, large = rates if self.power > 0 else rates[::-1]
+        return small * abs(self.power), large * abs(self.power)
+
+
+class ScaleAxis:
+    """The range and starting panels for a scale, given what the likelihood does at its two ends.
+
+    Parameters
+    ----------
+    scales
+        Sizes at which the likelihood changes; the first is where it peaks.
+    sharpness
+        About the likelihood's width in t there.
+    decays
+        The rates at which the likelihood falls off in t toward 0 and toward ∞.
+    """
+
+    origin = 0.0
+
+    def __init__(
+        self, name: str, prior: ScalePrior, scales: list[float], sharpness: float, decays: tuple[float, float]
+    ) -> None:
+        self.prior, self.support = prior, prior.support
+        self.small_decay, self.large_decay = (
+            own + other for own, other in zip(prior.decays, decays, strict=True)
+        )
+        if self.small_decay <= 0:
+            raise ImproperPosteriorError(
+                f"The posterior is improper: it has infinite mass at {name} = 0, because the data show "
+                f"no spread that rules this out (equal values, or too few). Use a prior that keeps {name} "
+                "away from 0, such as LogNormal or InverseGamma."
+            )
+        if self.large_decay <= 0:
+            raise ImproperPosteriorError(
+                f"The posterior is improper: there are too few observations to bound {name} under this "
+                "prior. Use more data or a proper prior."
+            )
+        marks = [scale for scale in (*scales, *prior.landmarks) if 0 < scale < math.inf] or [1.0]
+        self.anchor = float(np.clip(marks[0], *self.support))
+        with np.errstate(divide="ignore"):
+            bounds = np.log(np.array(self.support) / self.anchor)
+        known = np.clip(np.log(np.array(marks) / self.anchor), *bounds)
+        low = max(known.min() - _reach(self.small_decay, self.support[0] > 0), bounds[0])
+        high = min(known.max() + _reach(self.large_decay, self.support[1] < math.inf), bounds[1])
+        if max(abs(low + math.log(self.anchor)), abs(high + math.log(self.anchor))) > 340:
+            raise AccuracyError(f"The scales of the data and of the prior of {name} are too far apart.")
+        self.ends = (low if low > bounds[0] else -math.inf, high if high < bounds[1] else math.inf)
+        steps = 3 * sharpness * 3.0 ** np.arange(math.ceil(math.log(100 / sharpness, 3)))
+        # A landmark next to the anchor would only add a sliver.
+        edges = np.concatenate([[0.0, low, high], steps, -steps, known[np.abs(known) > sharpness]])
+        self.edges = np.unique(np.clip(edges, low, high))
+
+    def offset(self, u: Array) -> Array:
+        return np.asarray(self.anchor * np.exp(u))
+
+    slope = offset
+
+    def coordinate(self, offset: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(np.maximum(offset, 0) / self.anchor))
+
+    def log_prior(self, t: Array) -> Array:
+        return self.prior.log_density_of_log(self.offset(t))
+
+    def emphasis(self, t: Array, peak: float) -> Array:
+        return np.asarray(1 + np.exp(highest_moment(self.large_decay) * (t - peak)))
+
+    def to_log_density(self, sigma: Array, log_density_of_t: Callable[[Array], Array]) -> Array:
+        """Turn a log density of t into that of σ, which is −∞ outside the support."""
+        sigma = np.asarray(sigma, dtype=float)
+        inside = (sigma > 0) & (sigma >= self.support[0]) & (sigma <= self.support[1])
+        with np.errstate(all="ignore"):
+            return np.where(inside, log_density_of_t(self.coordinate(sigma)) - np.log(sigma), -np.inf)
+
+    def raised(self, table: Tabulated, power: float) -> Marginal:
+        """The marginal of the scale to a power."""
+
+        @cache
+        def moments() -> tuple[float, float]:
+            decay = self.large_decay if power > 0 else self.small_decay
+            rates = [decay - order * abs(power) for order in (1, 2)]
+            # Only the tail toward ∞ is continued past the grid.
+            first, second = (rate if power > 0 or rate <= 0 else math.inf for rate in rates)
+            return table.moments(lambda t: self.offset(t) ** power, (first, second))
+
+        return Power(table, power, moments)
+
+
+def highest_moment(tail_index: float) -> int:
+    """Which of the mean and the variance exist: 0, 1 or 2."""
+    return (tail_index > 1) + (tail_index > 2)
+
+
+def _reach(decay: float, bounded: bool) -> float:
+    return math.inf if bounded else REACH if 0.8 <= decay < math.inf else LONG_REACH

@@ -1,0 +1,157 @@
+"""A marginal that the adaptive grid has tabulated along one axis."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from truepost.analytic import panels
+from truepost.analytic.adaptive import LARGEST_ERROR, Grid
+from truepost.analytic.marginal import Marginal
+from truepost.analytic.roots import solve_increasing
+from truepost.cases.arrays import Array
+from truepost.cases.errors import AccuracyError
+
+# Over this much of a log axis, 16 Gauss points integrate Φ(x·e^−t) to 1e-12.
+WIDEST_PIECE = 1.5
+
+
+class Axis(Protocol):
+    """A smooth increasing map from the grid's coordinate to a quantity, `origin + offset(u)`."""
+
+    @property
+    def origin(self) -> float: ...
+    @property
+    def support(self) -> tuple[float, float]: ...
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The coordinates at which the search for mass stopped short of the support, or ±infinity."""
+
+    def offset(self, u: Array) -> Array: ...
+    def coordinate(self, offset: Array) -> Array: ...
+    def slope(self, u: Array) -> Array: ...
+
+
+class Tabulated(Marginal):
+    """The marginal of one axis of a `Grid`. Its moments exist below the order `tail_index`."""
+
+    smallest_tail = 1e-15
+
+    def __init__(self, grid: Grid, which: int, axis: Axis, tail_index: float) -> None:
+        self.axis, self.tail_index = axis, tail_index
+        self.edges, self._errors = grid.edges[which], grid.errors[which]
+        self._values = grid.marginal(which)
+        by_panel = panels.by_panel(self._values)
+        self._half_widths = np.diff(self.edges) / 2
+        self._series = by_panel @ panels.TO_SERIES
+        self._integral = by_panel @ panels.TO_INTEGRAL * self._half_widths[:, None]
+        self._mass = np.maximum(self._integral.sum(axis=1), 0)
+        self._below = np.cumsum(self._mass) - self._mass
+        self._above = np.cumsum(self._mass[::-1])[::-1]
+        for end, limit, at in zip(self.edges[[0, -1]], axis.ends, (0, -1), strict=True):
+            if end == limit and self._values[at] > 1e-13:
+                raise AccuracyError(
+                    "The posterior is so diffuse that part of its mass lies beyond the range of double "
+                    "precision. Use more data or a prior with lighter tails."
+                )
+
+    def support(self) -> tuple[float, float]:
+        return self.axis.support
+
+    def _pdf(self, x: Array) -> Array:
+        u = self.axis.coordinate(x - self.axis.origin)
+        inside = (x >= self.axis.support[0]) & (x <= self.axis.support[1])
+        inside &= np.abs(u - np.clip(u, self.edges[0], self.edges[-1])) < 1e-12
+        return np.where(inside, self._density(u) / self.axis.slope(u), 0.0)
+
+    def _density(self, u: Array) -> Array:
+        return np.asarray(np.maximum(panels.evaluate(self._series, *panels.locate(self.edges, u)), 0))
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        u = self.axis.coordinate(x - self.axis.origin)
+        panel, place = panels.locate(self.edges, u)
+        part = panels.evaluate(self._integral, panel, place)
+        tail = self._above[panel] - part if upper else self._below[panel] + part
+        return np.where(u <= self.edges[0], upper, np.where(u >= self.edges[-1], not upper, tail))
+
+    def _quantile(self, tail: Array, upper: bool) -> Array:
+        if upper:
+            panel = np.maximum(np.searchsorted(-self._above, -tail, side="right") - 1, 0)
+            part = self._above[panel] - tail
+        else:
+            panel = np.searchsorted(self._below, tail, side="right") - 1
+            part = tail - self._below[panel]
+
+        def miss_and_slope(place: Array, which: Array) -> tuple[Array, Array]:
+            at = panel[which]
+            miss = panels.evaluate(self._integral, at, place) - part[which]
+            return miss, panels.evaluate(self._series, at, place) * self._half_widths[at]
+
+        start = np.clip(np.nan_to_num(2 * part / self._mass[panel] - 1), -1, 1)
+        place = solve_increasing(miss_and_slope, start, -np.ones_like(start), np.ones_like(start))
+        u = self.edges[panel] + (place + 1) * self._half_widths[panel]
+        return np.asarray(np.clip(self.axis.origin + self.axis.offset(u), *self.axis.support))
+
+    def rule(self, standardised: Callable[[Array], tuple[Array, Array]] | None = None) -> tuple[Array, Array]:
+        """Coordinates and weights for averaging a smooth function over this distribution.
+
+        `standardised` gives the centres and scales of normal components along its last axis; the
+        rule is then fine enough that no centre moves far, for its scale, within one piece.
+        """
+        pieces = np.ceil(np.diff(self.edges) / WIDEST_PIECE)
+        if standardised is not None:
+            centres, scales = standardised(panels.nodes(self.edges))
+            steps = np.abs(np.diff(centres)) / np.minimum(scales[..., 1:], scales[..., :-1])
+            speeds = (steps / np.diff(panels.nodes(self.edges))).reshape(-1, len(pieces), panels.DEGREE)
+            travel = np.nan_to_num(speeds.max(axis=(0, 2))) * np.diff(self.edges)
+            pieces = np.maximum(
+                pieces, np.where(self._mass > 1e-18, np.ceil(np.minimum(travel / 3, 2000)), 1)
+            )
+        u, weights = panels.gauss_rule(panels.subdivide(self.edges, pieces))
+        return u, weights * self._density(u)
+
+    @cached_property
+    def _plain_rule(self) -> tuple[Array, Array]:
+        return self.rule()
+
+    def expect(self, function: Callable[[Array], Array], decay: float = math.inf, size: float = 0) -> float:
+        """The mean of a function of the coordinate, accurate relative to itself or to `size`.
+
+        Beyond the last edge, the function times the density falls off at the rate `decay`.
+        """
+        u, weights = self._plain_rule
+        values = function(u)
+        at_edges = function(self.edges)
+        ends = at_edges[[0, -1]] * self._values[[0, -1]]
+        total = float(values @ weights + ends[1] / decay)
+        doubt = float(np.maximum(np.abs(at_edges[1:]), np.abs(at_edges[:-1])) @ self._errors)
+        for at, continued in ((0, False), (-1, math.isfinite(decay))):
+            at_bound = math.isinf(self.axis.ends[at]) and self._values[at] > 1e-20
+            doubt += 0 if continued or at_bound else abs(ends[at])
+        if not doubt <= LARGEST_ERROR * max(float(np.abs(values) @ weights), abs(total), size):
+            raise AccuracyError("This moment lies too far out in the posterior's tail to be computed.")
+        return total
+
+    def moments(self, function: Callable[[Array], Array], decays: tuple[float, float]) -> tuple[float, float]:
+        """The mean and variance of a function; each is infinite unless its rate of decay is positive."""
+        if decays[0] <= 0:
+            return math.inf, math.inf
+        mean = self.expect(function, decays[0])
+        if decays[1] <= 0:
+            return mean, math.inf
+        return mean, self.expect(lambda u: (function(u) - mean) ** 2, decays[1])
+
+    @cached_property
+    def _moments(self) -> tuple[float, float]:
+        offset, variance = self.moments(self.axis.offset, (self.tail_index - 1, self.tail_index - 2))
+        if math.isinf(offset) and math.isinf(self.axis.support[0]):
+            offset = math.nan
+        return self.axis.origin + offset, variance
+
+    def mean(self) -> float:
+        return self._moments[0]
+
+    def var(self) -> float:
+        return self._moments[1]

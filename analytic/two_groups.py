@@ -1,0 +1,106 @@
+"""Two independent normal-gamma posteriors, and the difference of their means (Behrens–Fisher).
+
+Each mean is m + a·Z·√(v/X) with X ~ χ²_v. Given the share B = X₁/(X₁ + X₂) ~ Beta(v₁/2, v₂/2), the
+difference is a Student t on v₁ + v₂ degrees of freedom, with squared scale
+(v₁a₁²/B + v₂a₂²/(1 − B)) / (v₁ + v₂). The adaptive grid integrates over the log odds of B.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from truepost.analytic import adaptive
+from truepost.analytic.densities import POSITIVE, Density
+from truepost.analytic.marginal import Marginal
+from truepost.analytic.mixture import Mixture
+from truepost.analytic.normal_gamma import NormalGammaPosterior
+from truepost.analytic.posterior import SCALE_ALIASES, Posterior
+from truepost.analytic.scale_axis import ScaleAxis, ScalePrior
+from truepost.analytic.tabulated import Tabulated
+from truepost.cases.arrays import Array, Point
+
+
+class TwoGroupsPosterior(Posterior):
+    names = ("mu", "sigma")
+    aliases = SCALE_ALIASES
+    method = "closed form, with adaptive quadrature for the difference"
+
+    def __init__(self, groups: Sequence[NormalGammaPosterior], labels: Sequence[str]) -> None:
+        self.groups, self.group_labels = groups, labels
+        self.coords = {"mu": ("group", labels), "sigma": ("group", labels)}
+        self.derived = {"difference": lambda point: point["mu"][..., 0] - point["mu"][..., 1]}
+        first, second = (group.log_evidence for group in groups)
+        self.log_evidence = None if first is None or second is None else first + second
+        self._odds, grid_error = _odds_of_share(groups[0].now.v, groups[1].now.v)
+        self.numerical_error += grid_error
+
+    def marginal(self, name: str, index: int | None = None) -> Marginal:
+        return self._difference(0) if index is None else self.groups[index][name]
+
+    @cached_property
+    def predictive(self) -> Marginal:
+        return self._difference(1)
+
+    def _difference(self, new_observations: int) -> Marginal:
+        first, second = (group.now for group in self.groups)
+        one, two = (now.squares * (1 / now.n + new_observations) for now in (first, second))
+        t, weights = self._odds.rule()
+        odds, v = self._odds.axis.offset(t), first.v + second.v
+        scales = np.sqrt((one * (1 + 1 / odds) + two * (1 + odds)) / v)
+        centre, fewest = first.m - second.m, min(first.v, second.v)
+        mean = centre if fewest > 1 else math.nan
+        variance = one / (first.v - 2) + two / (second.v - 2) if fewest > 2 else math.inf
+        return Mixture(weights, centre, np.zeros(1), scales, lambda: (mean, variance), v)
+
+    def _split(self, point: Point) -> list[tuple[NormalGammaPosterior, Point]]:
+        return [
+            (group, {name: point[name][..., at] for name in self.names})
+            for at, group in enumerate(self.groups)
+        ]
+
+    def logpdf(self, point: Point) -> Array:
+        return np.asarray(sum(group.logpdf(own) for group, own in self._split(point)))
+
+    def to_scores(self, point: Point) -> Array:
+        scores = np.stack([group.to_scores(own) for group, own in self._split(point)], -1)
+        return scores.reshape(*scores.shape[:-2], 4)
+
+    def from_scores(self, scores: Array) -> Point:
+        points = [group.from_scores(scores[..., at::2]) for at, group in enumerate(self.groups)]
+        return {name: np.stack([point[name] for point in points], -1) for name in self.names}
+
+    @cached_property
+    def prior(self) -> Posterior | None:
+        shared = self.groups[0].prior
+        return (
+            TwoGroupsPosterior([shared, shared], self.group_labels)
+            if isinstance(shared, NormalGammaPosterior)
+            else None
+        )
+
+    @property
+    def hyperparameters(self) -> Mapping[str, float]:
+        return {
+            f"{name}[{label}]": value
+            for label, group in zip(self.group_labels, self.groups, strict=True)
+            for name, value in group.hyperparameters.items()
+        }
+
+
+def _odds_of_share(v1: float, v2: float) -> tuple[Tabulated, float]:
+    """The distribution of X₁/X₂, and its error."""
+    flat_in_log = ScalePrior(Density(lambda x: -np.log(x), support=POSITIVE, proper=False), 1.0)
+    axis = ScaleAxis(
+        "the variance ratio", flat_in_log, [v1 / v2], math.sqrt(2 / v1 + 2 / v2), (v1 / 2, v2 / 2)
+    )
+    few, many, sign = (v1, v2, 1) if v1 < v2 else (v2, v1, -1)
+
+    def log_density(t: Array) -> Array:
+        return np.asarray(
+            few / 2 * sign * t - (few + many) / 2 * np.log1p(few / (few + many) * np.expm1(sign * t))
+        )
+
+    grid = adaptive.integrate(log_density, [axis.edges], [lambda t, peak: np.ones_like(t)])
+    return Tabulated(grid, 0, axis, v2 / 2), grid.error
