@@ -1,5 +1,6 @@
-"""Reads other programs' draws: ArviZ NetCDF, CmdStan CSV, CODA and plain CSV."""
+"""Reads other programs' draws: ArviZ NetCDF, CmdStan CSV, CODA and plain tables."""
 
+import io
 import math
 import re
 from collections.abc import Sequence
@@ -10,145 +11,156 @@ import polars as pl
 import xarray as xr
 
 from truepost.cases.arrays import Array
-from truepost.cases.errors import DataError
-from truepost.cases.files import LARGEST_FILE, decoded, read_bytes, read_table, table_from_text
-from truepost.cases.table import Table
+from truepost.cases.coda import is_coda, read_coda
+from truepost.cases.delimited import table_from_text
+from truepost.cases.errors import DataError, listed
+from truepost.cases.files import read_bytes, require_size, source_name
+from truepost.cases.table import ROW, Table, folded
+from truepost.cases.table_files import table_or_text
 
 type Chain = dict[str, Array]
 
-_CHAIN_HEADINGS = (".chain", "chain", "chains", "chain__", "chain_id")
-_DRAW_HEADINGS = (".iteration", "iteration", "iter", "draw", "iter__", ".draw", "draw__")
+_CHAIN_HEADINGS = (".chain", "chain", "chains", "chain_id")
+_DRAW_HEADINGS = (".iteration", "iteration", "iterations", "iter", "draw", ".draw")
 _NETCDF_SIGNATURES = (b"\x89HDF", b"CDF\x01", b"CDF\x02")
-_CODA_INDEX = re.compile(rb"\A(?:\xef\xbb\xbf)?(?:[A-Za-z]\S*[ \t]+\d+[ \t]+\d+\s*(?:\n|\Z))+\s*\Z")
-_CODA_CHAIN = re.compile(rb"\A\s*\d+[ \t]+\S+\s*\n\s*\d+[ \t]+\S+\s*\n")
-# Enough of a file's start to tell its format, and to hold a whole CODA index.
-_OPENING_BYTES = 2**20
+# A spreadsheet may have put the comment in quotes.
+_STAN_COMMENT = '^"?#'
 
 
 def read_draws(paths: Sequence[str | Path], decimal: str | None = None) -> xr.DataTree:
     """Read files of draws, each holding one or more chains, as an ArviZ DataTree.
 
-    Chains of unequal length are cut to the shortest, and ``attrs["notes"]`` says so.
+    Chains of unequal length are cut to the shortest, and ``attrs["notes"]`` says so. A column that
+    is not numbers becomes an object array of its error message, for whoever needs that column.
     """
-    openings = [(Path(path), _opening(Path(path))) for path in paths]
-    netcdf = [path for path, opening in openings if opening.startswith(_NETCDF_SIGNATURES)]
-    if netcdf:
-        if len(netcdf) < len(paths):
-            raise DataError("NetCDF files can't be checked together with files of other formats.")
-        return _from_netcdf(netcdf)
-    indexes = [path for path, opening in openings if _CODA_INDEX.match(opening)]
-    others = [(path, opening) for path, opening in openings if path not in indexes]
-    if indexes or any(_CODA_CHAIN.match(opening) and path.suffix != ".tsv" for path, opening in others):
-        return _tree(_from_coda(indexes, [path for path, _ in others]))
-    chains = []
-    for path, opening in others:
-        is_stan = b"stan_version_major" in opening[:200]
-        chains += [_from_cmdstan(path)] if is_stan else _from_table(read_table(path, decimal=decimal))
-    return _tree(chains)
+    if not paths:
+        raise DataError("No files of draws are given.")
+    fits: list[dict[str, xr.Dataset]] = []
+    coda: list[tuple[Path, str]] = []
+    chains: list[Chain] = []
+    for path in map(Path, paths):
+        source, content = source_name(path), read_bytes(path)
+        if content.startswith(_NETCDF_SIGNATURES):
+            fits.append(_from_netcdf(content, source))
+        elif isinstance(text := table_or_text(content, source, (), decimal), Table):
+            chains += _from_table(text)
+        elif "stan_version_major" in text[:1000]:
+            chains.append(_from_cmdstan(text, source, decimal))
+        elif is_coda(text):
+            coda.append((path, text))
+        else:
+            chains += _from_table(table_from_text(text, source, (), decimal))
+    if fits and len(fits) < len(paths):
+        raise DataError("NetCDF files can't be checked together with files of other formats.")
+    return _joined(fits) if fits else _tree(chains + (read_coda(coda) if coda else []))
 
 
-def _opening(path: Path) -> bytes:
-    if str(path) == "-":
-        return b""
+def _from_netcdf(content: bytes, source: str) -> dict[str, xr.Dataset]:
     try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise DataError(f"{path} is larger than the limit of {LARGEST_FILE // 2**30} GiB.")
-        with path.open("rb") as file:
-            return file.read(_OPENING_BYTES)
-    except OSError as problem:
-        raise DataError(f"Can't read {path}: {problem.strerror}.") from None
+        with xr.open_datatree(io.BytesIO(content), create_default_indexes=False) as tree:
+            posterior = tree.children.get("posterior", tree).to_dataset()
+            stats = tree.children.get("sample_stats", xr.DataTree()).to_dataset()
+            if not posterior.data_vars:
+                raise DataError(
+                    f"{source} has no posterior. Its groups are: {listed(tree.children) or 'none'}."
+                )
+            require_size(f"Unpacked, {source}", posterior.nbytes + stats.nbytes)
+            groups = {"posterior": posterior.load(), "sample_stats": stats.load()}
+    except DataError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, IndexError, RuntimeError) as problem:
+        raise DataError(f"Can't read {source} as NetCDF: {problem}") from None
+    # Indexes would have been read in full before the size was known, so they are made only now.
+    return {
+        name: group.assign_coords({key: group[key].values for key in group.dims if key in group.coords})
+        for name, group in groups.items()
+    }
 
 
-def _from_netcdf(paths: Sequence[Path]) -> xr.DataTree:
-    groups: dict[str, list[xr.Dataset]] = {"posterior": [], "sample_stats": []}
-    for path in paths:
+def _joined(fits: list[dict[str, xr.Dataset]]) -> xr.DataTree:
+    groups = fits[0]
+    if len(fits) > 1:
         try:
-            with xr.open_datatree(path) as tree:
-                groups["posterior"].append(tree.children.get("posterior", tree).to_dataset().load())
-                if "sample_stats" in tree.children:
-                    groups["sample_stats"].append(tree.children["sample_stats"].to_dataset().load())
-        except (OSError, ValueError, KeyError, TypeError) as problem:
-            raise DataError(f"Can't read {path.name} as NetCDF: {problem}") from None
-    try:
-        return xr.DataTree.from_dict(
-            {
-                name: xr.concat(parts, "chain", join="exact") if len(parts) > 1 else parts[0]
-                for name, parts in groups.items()
-                if len(parts) == len(paths)
-            }
-        )
-    except ValueError:
-        raise DataError("The NetCDF files differ in their variables or numbers of draws.") from None
+            groups = {name: _stacked_groups([fit[name] for fit in fits]) for name in groups}
+        except ValueError:
+            raise DataError("The NetCDF files differ in their variables or numbers of draws.") from None
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs={"notes": []}), **groups})
 
 
-def _from_cmdstan(path: Path) -> Chain:
-    text = decoded(read_bytes(path), path.name)
-    settings = dict(re.findall(r"^#\s*(\w+) ?= ?(\S+)", text[:_OPENING_BYTES], re.MULTILINE))
+def _stacked_groups(parts: list[xr.Dataset]) -> xr.Dataset:
+    if len({frozenset(part.data_vars) for part in parts}) > 1:
+        raise ValueError("xarray would fill the missing variables with NaN")
+    # Each file numbers its own chains and draws.
+    return xr.concat(
+        [part.drop_vars(["chain", "draw"], errors="ignore") for part in parts], "chain", join="exact"
+    )
+
+
+def _from_cmdstan(text: str, source: str, decimal: str | None) -> Chain:
+    settings = dict(re.findall(rf"{_STAN_COMMENT} *(\w+) ?= ?(\w+)", text, re.MULTILINE))
     warm_up = 0
-    if settings.get("save_warmup", "0").lower() in ("1", "true"):
+    if settings.get("method") == "variational":
+        warm_up = 1  # The first row is the approximation's mean and no draw.
+    elif (
+        settings.get("save_warmup", "0").lower() in ("1", "true")
+        and settings.get("algorithm", "").lower() != "fixed_param"
+    ):
         iterations, thin = settings.get("num_warmup", settings.get("warmup", "")), settings.get("thin", "1")
         if not (iterations.isdecimal() and thin.isdecimal() and int(thin)):
-            raise DataError(f"{path.name} holds warm-up rows, but its header does not say how many.")
+            raise DataError(f"{source} holds warm-up rows, but its header does not say how many.")
         warm_up = math.ceil(int(iterations) / int(thin))
-    elif settings.get("method") == "variational":
-        warm_up = 1  # The first row is the approximation's mean and no draw.
-    table = table_from_text(re.sub(r"^#.*", "", text, flags=re.MULTILINE), path.name)
-    return {name: values[warm_up:] for name, values in _columns(table).items()}
-
-
-def _from_coda(indexes: Sequence[Path], chain_paths: Sequence[Path]) -> list[Chain]:
-    indexes = indexes or sorted(chain_paths[0].parent.glob(chain_paths[0].name.split("chain")[0] + "index*"))
-    if len(indexes) != 1:
-        raise DataError("CODA draws need exactly one index file, such as CODAindex.txt, beside the chains.")
-    index = indexes[0]
-    chain_paths = chain_paths or sorted(index.parent.glob(index.name.split("index")[0] + "chain*"))
-    if not chain_paths:
-        raise DataError(f"{index.name} is a CODA index, but no chain files are given.")
-    chains = []
-    for path in chain_paths:
-        try:
-            spans = [line.split() for line in decoded(read_bytes(index), index.name).strip().splitlines()]
-            lines = decoded(read_bytes(path), path.name).replace("NA", "nan").splitlines()
-            values = np.loadtxt(lines, usecols=1, ndmin=1)
-            chains.append(
-                {name: values[int(first) - 1 : int(last)] for name, first, last in filter(None, spans)}
-            )
-        except ValueError as problem:
-            raise DataError(f"Can't read {path.name} as a CODA chain: {problem}") from None
-        if len(values) != (expected := max(int(span[2]) for span in spans if span)):
-            raise DataError(f"{path.name} has {len(values)} rows, but {index.name} describes {expected}.")
-    return chains
+    # Comments become blank lines, which keeps the rows' numbers. A run that was stopped ends in mid-row.
+    whole_rows = re.sub(f"{_STAN_COMMENT}.*", "", text[: text.rfind("\n") + 1], flags=re.MULTILINE)
+    table = table_from_text(whole_rows, source, (), decimal)
+    if len(table.cells) <= warm_up:
+        raise DataError(f"{source} holds no draws after its {warm_up:,} warm-up rows.")
+    table.cells = table.cells[warm_up:]
+    return _columns(table)
 
 
 def _columns(table: Table) -> Chain:
-    """Each named column as floats. One that is not numbers keeps its error, for whoever needs it."""
     columns = {}
     for heading in filter(None, table.headings):
         try:
             columns[heading] = table.numbers(heading, finite=False).to_numpy()
         except DataError as problem:
-            columns[heading] = np.full(len(table.cells), str(problem), dtype=object)
+            columns[heading] = np.broadcast_to(np.array(str(problem), dtype=object), len(table.cells))
     return columns
 
 
 def _from_table(table: Table) -> list[Chain]:
-    columns = _columns(table)
     chain_heading = next(filter(table.has, _CHAIN_HEADINGS), None)
     draw_heading = next(filter(table.has, _DRAW_HEADINGS), None)
-    rows = np.arange(len(table.cells))
-    draw = table.numbers(draw_heading).to_numpy() if draw_heading else rows
+    table.refuse_summaries()
+    draw = np.arange(len(table.cells))
+    if draw_heading:
+        draw = _complete(table, table.numbers(draw_heading), draw_heading).to_numpy()
     if chain_heading:
-        names = table.texts(chain_heading)
-        if names.has_nulls():
-            raise DataError(f"{table.source}: some rows have no value for {chain_heading!r}.")
+        names = _complete(table, table.texts(chain_heading), chain_heading)
         numbers = names.cast(pl.Float64, strict=False)
         chain = (names if numbers.has_nulls() else numbers).rank("dense").to_numpy()
     else:
         # Chains stacked in one file show as a draw counter that starts again.
-        chain = np.cumsum(draw == draw[:1])
+        chain = np.cumsum(draw == draw[0])
     order = np.lexsort((draw, chain))
-    parts = np.split(order, np.flatnonzero(np.diff(chain[order])) + 1)
+    same_chain = np.diff(chain[order]) == 0
+    if (repeats := order[1:][same_chain & (np.diff(draw[order]) == 0)]).size:
+        raise DataError(
+            f"{table.source}, row {table.cells[ROW][int(repeats.min())]}: {draw_heading} "
+            f"{draw[repeats.min()]:g} occurs twice in one chain. "
+            "Give each draw one row, each parameter one column, and the chains a column called 'chain'."
+        )
+    counters = set(map(folded, _CHAIN_HEADINGS + _DRAW_HEADINGS))
+    columns = {name: values for name, values in _columns(table).items() if folded(name) not in counters}
+    parts = np.split(order, np.flatnonzero(~same_chain) + 1)
     return [{name: values[part] for name, values in columns.items()} for part in parts]
+
+
+def _complete(table: Table, column: pl.Series, heading: str) -> pl.Series:
+    if column.has_nulls():
+        row = table.cells[ROW].filter(column.is_null())[0]
+        raise DataError(f"{table.source}, row {row}: there is no value for {heading!r}.")
+    return column
 
 
 def _tree(chains: list[Chain]) -> xr.DataTree:
@@ -156,24 +168,25 @@ def _tree(chains: list[Chain]) -> xr.DataTree:
     if differing := sorted({name for chain in chains for name in chain} - set(names)):
         raise DataError(f"Only some of the files hold {differing[0]!r}. Are they from one fit?")
     lengths = {len(chain[name]) for chain in chains for name in names}
-    if not names or min(lengths) == 0:
+    if not (shortest := min(lengths, default=0)):
         raise DataError("A chain holds no draws.")
     variables = {
-        name: (("chain", "draw"), np.stack([chain[name][: min(lengths)] for chain in chains]))
+        # A DataTree reads "/" in a name as a path.
+        name.replace("/", "∕"): (("chain", "draw"), _stacked([chain[name][:shortest] for chain in chains]))
         for name in names
-        if name.casefold() not in _CHAIN_HEADINGS + _DRAW_HEADINGS
     }
     stats = {
         ours: variables.pop(theirs)
         for theirs, ours in (("divergent__", "diverging"), ("energy__", "energy"))
-        if theirs in variables
+        if theirs in variables and variables[theirs][1].dtype != object
     }
-    # A DataTree reads "/" in a name as a path.
-    posterior = xr.Dataset({name.replace("/", "∕"): values for name, values in variables.items()})
-    tree = xr.DataTree.from_dict({"posterior": posterior, "sample_stats": xr.Dataset(stats)})
-    if len(lengths) > 1:
-        tree.attrs["notes"] = [
-            f"The chains hold {min(lengths):,} to {max(lengths):,} draws; "
-            f"only the first {min(lengths):,} of each were checked."
-        ]
+    tree = xr.DataTree.from_dict({"posterior": xr.Dataset(variables), "sample_stats": xr.Dataset(stats)})
+    cut = f"The chains hold {shortest:,} to {max(lengths):,} draws; only the first {shortest:,} of each"
+    tree.attrs["notes"] = [f"{cut} were checked."] if len(lengths) > 1 else []
     return tree
+
+
+def _stacked(parts: list[Array]) -> Array:
+    """One variable's chains, or its error message throughout if any chain has one."""
+    failed = [part for part in parts if part.dtype == object]
+    return np.stack(failed[:1] * len(parts) or parts)

@@ -36,9 +36,10 @@ def data_from_file(
     decimal: str | None = None,
 ) -> tuple[Data, int]:
     """The data in a file, and the number of rows left out for an empty cell."""
-    from truepost.cases.files import read_table
+    from truepost.cases.table_files import read_table
     from truepost.cases.where import select_rows
 
+    columns = [columns] if isinstance(columns, str) else columns
     declared = find_family(family)
     table = read_table(path, columns, decimal)
     if where is not None:

@@ -1,8 +1,10 @@
 """A table of users' cells, from which named columns are read as numbers or labels."""
 
+import math
 import re
+import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -10,39 +12,50 @@ from truepost.cases.arrays import Array
 from truepost.cases.cells import cleaned, to_numbers
 from truepost.cases.errors import DataError, listed, unknown
 
-ROW = "\0row"
-"""The column that holds each row's number in the file. No heading can have this name."""
+ROW = "row"
+"""The column that holds each row's number in the file."""
 
-_FOOTER_WORDS = r"(?i)^(grand )?(totals?|sum|mean|average):?$"
+_SUMMARY_LABEL = (
+    r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|moyenne|median"
+    r"|sd|std|st\.? ?dev\.?|standard deviation)\s*(:|\(.*\))?\s*$"
+)
+# Summaries are looked for among this many last rows.
+_FOOTER_ROWS = 10
+# Among fewer different values, the last can be the sum of the others by chance.
+_LEAST_SUMMANDS = 5
 
 
 @dataclass
 class Table:
-    """Cells under their headings. `left_out` counts the rows that reading dropped for an empty cell."""
+    """Cells under their headings."""
 
     source: str
     headings: list[str]
     cells: pl.DataFrame
     """One column for each heading, named by its position, then `ROW`."""
     decimal: str | None = None
-    """The decimal mark that the user, or else the rest of the file, says is in use."""
-    left_out: int = field(default=0, init=False)
+    """The decimal mark that the user stated."""
+    likely_decimal: str | None = "."
+    """The decimal mark that the file as a whole suggests."""
+    left_out: int = 0
+    """How many rows have been dropped for an empty cell."""
 
     def only_column(self) -> str:
-        if len(self.headings) != 1:
-            raise DataError(f"Name the column to use. {self.source} has: {listed(self.headings)}.")
-        return self.headings[0]
+        named = list(filter(None, self.headings))
+        if len(named) != 1:
+            raise DataError(f"Name the column to use. {self.source} has: {listed(named)}.")
+        return named[0]
 
     def has(self, name: str) -> bool:
-        return _folded(name) in map(_folded, self.headings)
+        return folded(name) in map(folded, self.headings)
 
     def column(self, name: str) -> pl.Series:
         """The cells under a heading. Letter case and spaces count only where they tell two apart."""
-        found = [at for at, heading in enumerate(self.headings) if heading == name] or [
-            at for at, heading in enumerate(self.headings) if _folded(heading) == _folded(name)
-        ]
+        if self.headings.count(name) == 1:
+            return self.cells.to_series(self.headings.index(name))
+        found = [at for at, heading in enumerate(self.headings) if folded(heading) == folded(name)]
         if not found:
-            raise DataError(f"{self.source}: {unknown('column', name, self.headings)}")
+            raise DataError(f"{self.source}: {unknown('column', name, filter(None, self.headings))}")
         if len(found) > 1:
             raise DataError(f"{self.source} has {len(found)} columns called {name!r}. Rename all but one.")
         return self.cells.to_series(found[0])
@@ -50,7 +63,8 @@ class Table:
     def numbers(self, name: str, *, finite: bool = True) -> pl.Series:
         """A column as floats, with null for an empty cell."""
         place = f"{self.source}, column {name!r}"
-        return to_numbers(self.column(name), self.cells[ROW], place, self.decimal, finite=finite)
+        rows = self.cells.to_series(-1)
+        return to_numbers(self.column(name), rows, place, self.decimal, self.likely_decimal, finite=finite)
 
     def texts(self, name: str) -> pl.Series:
         """A column as trimmed text, with null for an empty cell."""
@@ -59,23 +73,43 @@ class Table:
     def read(self, numbers: Sequence[str], texts: Sequence[str] = ()) -> list[Array]:
         """Columns of numbers, then columns of labels, without the rows in which one of them is empty."""
         columns = [*map(self.numbers, numbers), *map(self.texts, texts)]
-        self._refuse_footer(columns[0])
+        self.refuse_summaries(present := columns[0].is_not_null())
+        self._refuse_total(columns[0].filter(present), self.cells[ROW].filter(present))
         complete = pl.DataFrame({str(at): column for at, column in enumerate(columns)}).drop_nulls()
         if complete.is_empty():
             raise DataError(f"{self.source} has no rows with a value in {listed([*numbers, *texts])}.")
-        self.left_out = len(self.cells) - len(complete)
+        self.left_out += len(self.cells) - len(complete)
         return [column.to_numpy() for column in complete]
 
-    def _refuse_footer(self, values: pl.Series) -> None:
-        last = self.cells.filter(values.is_not_null()).tail(1)
-        for column in last.drop(ROW):
-            text = cleaned(column)
-            if text.str.contains(_FOOTER_WORDS).any():
-                raise DataError(
-                    f"{self.source}, row {last[ROW][0]}: {text[0]!r} looks like a summary of the rows "
-                    "above it, not an observation. Remove that row, or leave it out with --where."
-                )
+    def refuse_summaries(self, used: pl.Series | None = None) -> None:
+        """Refuse a label such as "Total" in the last rows, or in the last of those that are `used`."""
+        last = (self.cells if used is None else self.cells[used.arg_true().tail(_FOOTER_ROWS)]).tail(
+            _FOOTER_ROWS
+        )
+        for column in last.select(pl.col(pl.String)):
+            for at in column.str.contains(_SUMMARY_LABEL).arg_true():
+                # A label that recurs is a category, as in "total" and "dissolved".
+                if (self.cells[column.name] == column[at]).sum() == 1:
+                    raise DataError(
+                        f"{self.source}, row {last[ROW][at]}: {column[at].strip()!r} looks like a summary "
+                        "of the rows above it, not an observation. Remove or rename that row."
+                    )
+
+    def _refuse_total(self, values: pl.Series, rows: pl.Series) -> None:
+        above, final = values[:-1], values.tail(1).sum()
+        if math.isclose(above.sum(), final) and (above >= 0).all() and above.n_unique() >= _LEAST_SUMMANDS:
+            raise DataError(
+                f"{self.source}, row {rows[-1]}: {final:g} is the sum of the rows above it. "
+                "Remove that row if it is a total, or move it up if it is an observation."
+            )
 
 
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_]+", "", name).casefold()
+def numbered(frame: pl.DataFrame, first_row: int) -> pl.DataFrame:
+    """The columns as `Table.cells` holds them."""
+    rows = pl.int_range(first_row, first_row + len(frame), dtype=pl.UInt32, eager=True)
+    return pl.DataFrame([*(column.alias(str(at)) for at, column in enumerate(frame)), rows.alias(ROW)])
+
+
+def folded(name: str) -> str:
+    """A heading without what people vary when they type it."""
+    return re.sub(r"^# |[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()

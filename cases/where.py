@@ -10,9 +10,10 @@ from typing import Any
 
 import polars as pl
 
-from truepost.cases.errors import DataError
+from truepost.cases.arrays import number
+from truepost.cases.errors import DataError, unknown
 from truepost.cases.expressions import syntax_tree
-from truepost.cases.table import Table
+from truepost.cases.table import ROW, Table
 
 _ADVICE = (
     "Compare columns with numbers or quoted text, as in \"age >= 18 and sex == 'f'\"; "
@@ -27,12 +28,23 @@ _COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], Any]] = {
     ast.GtE: operator.ge,
 }
 # Quoted text comes first, so that nothing inside it is rewritten.
-_TOKENS = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`|[<>!=]=|&&?|\|\|?|=""")
-_SPELLINGS = {"&": " and ", "&&": " and ", "|": " or ", "||": " or ", "=": "=="}
+_TOKENS = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`|[<>!=]=|<>|&&?|\|\|?|[=≤≥≠]|\b[A-Z]{2,5}\b""")
+_SPELLINGS = {
+    "&": " and ",
+    "&&": " and ",
+    "|": " or ",
+    "||": " or ",
+    "=": "==",
+    "<>": "!=",
+    "≠": "!=",
+    "≤": "<=",
+    "≥": ">=",
+} | {"AND": "and", "OR": "or", "NOT": "not", "IN": "in", "TRUE": "True", "FALSE": "False"}
+_ISO_DATE = r"^\d{4}-\d\d-\d\d"
 
 
 def select_rows(table: Table, condition: str) -> Table:
-    """The rows that meet `condition`. A row with an empty cell in a comparison does not meet it."""
+    """The rows that meet `condition`. One that an empty cell leaves undecided is left out and counted."""
     quoted: dict[str, str] = {}
 
     def respell(token: re.Match[str]) -> str:
@@ -42,10 +54,11 @@ def select_rows(table: Table, condition: str) -> Table:
         return stand_in
 
     tree = syntax_tree(_TOKENS.sub(respell, condition), DataError, _ADVICE)
-    cells = table.cells.filter(_Condition(table, quoted, condition).mask(tree))
+    mask = _Condition(table, quoted, condition).mask(tree)
+    cells = table.cells.filter(mask)
     if cells.is_empty():
         raise DataError(f"No rows of {table.source} meet the condition {condition!r}.")
-    return replace(table, cells=cells)
+    return replace(table, cells=cells, left_out=table.left_out + mask.null_count())
 
 
 @dataclass(frozen=True)
@@ -71,25 +84,58 @@ class _Condition:
             return among if isinstance(sign, ast.In) else ~among
         if type(sign) not in _COMPARISONS:
             raise self.unreadable()
-        as_text = any(
-            isinstance(side, ast.Constant) and isinstance(side.value, str) for side in (left, right)
-        )
-        result = _COMPARISONS[type(sign)](self.value(left, as_text), self.value(right, as_text))
+        # A word that lacks its quotes is reported before the other side is read as numbers.
+        for name in filter(None, map(self.name, (left, right))):
+            if not self.table.has(name):
+                missing = unknown("column", name, filter(None, self.table.headings))
+                raise DataError(f"{self.table.source}: {missing} In a condition, text needs quotes.")
+        sides: tuple[Any, Any]
+        if isinstance(right, ast.Constant) and isinstance(right.value, str):
+            sides = self.texts(left, sign, right.value), right.value.strip()
+        elif isinstance(left, ast.Constant) and isinstance(left.value, str):
+            sides = left.value.strip(), self.texts(right, sign, left.value)
+        else:
+            sides = self.numbers(left), self.numbers(right)
+        result = _COMPARISONS[type(sign)](*sides)
         if not isinstance(result, pl.Series):
             raise self.unreadable()
         return result
 
-    def value(self, node: ast.expr, as_text: bool) -> Any:
+    def name(self, node: ast.expr) -> str | None:
         match node:
             case ast.Name(id=name):
-                name = self.quoted.get(name, name)
-                return self.table.texts(name) if as_text else self.table.numbers(name, finite=False)
-            case ast.Constant(value=str() as text):
-                return text
-            case ast.Constant(value=int() | float() as value) if not as_text:
-                return float(str(value + 0))
-            case ast.UnaryOp(op=ast.USub(), operand=operand) if not as_text:
-                return -self.value(operand, as_text)
+                return self.quoted.get(name, name)
+            case ast.Attribute(value=start, attr=end) if before := self.name(start):
+                return f"{before}.{end}"  # R's names hold dots.
+        return None
+
+    def texts(self, node: ast.expr, sign: ast.cmpop, other: str) -> pl.Series:
+        """A column as text, to be compared with the `other` text."""
+        if not (name := self.name(node)):
+            raise self.unreadable()
+        texts = self.table.texts(name)
+        is_date = re.match(_ISO_DATE, other)
+        # The alphabet puts "9" after "18", and "31/01/2020" after "01/02/2020".
+        if not is_date and not isinstance(sign, ast.Eq | ast.NotEq):
+            raise DataError(
+                f"Only numbers and dates like '2024-01-31' have an order, not the text {other!r}."
+            )
+        if is_date and (odd := ~texts.str.contains(_ISO_DATE)).any():
+            raise DataError(
+                f"{self.table.source}, column {name!r}, row {self.table.cells[ROW].filter(odd)[0]}: "
+                f"{texts.filter(odd)[0][:60]!r} is not a date like '2024-01-31'."
+            )
+        # A day stands for all of its times.
+        return texts.str.head(len(other)) if is_date else texts
+
+    def numbers(self, node: ast.expr) -> Any:
+        if name := self.name(node):
+            return self.table.numbers(name, finite=False)
+        match node:
+            case ast.Constant(value=int() | float() as value):
+                return number("A number in a condition", +value)
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return -self.numbers(operand)
         raise self.unreadable()
 
     def unreadable(self) -> DataError:
