@@ -1,7 +1,8 @@
 """Checked numbers and arrays, and the array types that every layer shares."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -38,14 +39,42 @@ def count(name: str, value: Any, least: int = 0) -> int:
     return int(checked)
 
 
+def as_floats(name: str, values: Any) -> Array:
+    """Return a copy of `values` as floats of any shape, with NaN for None, NA and masked entries."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.nan, as_floats(name, values.data))
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "biuf":
+            return array.astype(float)
+        if array.dtype.kind in "cMm":
+            raise TypeError("complex numbers and dates are not measurements")
+        # As objects, the numbers in a list that also holds text stay numbers.
+        entries = np.asarray(values, dtype=object)
+        found = [_entry(entry, at) for at, entry in np.ndenumerate(entries)]
+    except (TypeError, ValueError, OverflowError) as problem:
+        raise DataError(
+            f"{name} must be a list or an array of numbers: {str(problem).rstrip('.')}."
+        ) from None
+    return np.reshape(found, entries.shape)
+
+
+def _entry(entry: Any, position: tuple[int, ...]) -> float:
+    # pandas' NA is known by name, which spares the import.
+    if entry is None or type(entry).__name__ == "NAType":
+        return math.nan
+    if not isinstance(entry, Real | Decimal | np.bool):
+        raise TypeError(f"found {entry!r:.60}" + (f" at position {position[0] + 1}" if position else ""))
+    return float(entry)
+
+
 def floats(name: str, values: Any, dimensions: int | None = 1, *, allow_missing: bool = False) -> Array:
     """Return a copy of `values` as finite floats, with NaN for missing ones where those are allowed."""
-    try:
-        if np.iscomplexobj(values) or getattr(getattr(values, "dtype", None), "kind", "") in ("M", "m"):
-            raise TypeError("complex numbers and dates are not measurements")
-        array = np.array(np.ma.filled(np.ma.asarray(values, dtype=float), np.nan))
-    except (TypeError, ValueError) as problem:
-        raise DataError(f"{name} must hold only numbers: {problem}.") from None
+    array = as_floats(name, values)
+    if array.ndim == 0:
+        raise DataError(f"{name} must be a list or an array of numbers, not {values!r:.60}.")
+    if dimensions == 1 and array.shape[1:] == (1,):
+        array = array[:, 0]
     if array.ndim not in ((dimensions,) if dimensions else (1, 2)):
         raise DataError(
             f"{name} must have {dimensions or '1 or 2'} dimension(s), but its shape is {array.shape}."
@@ -66,6 +95,8 @@ def floats(name: str, values: Any, dimensions: int | None = 1, *, allow_missing:
 
 def labels(name: str, given: Any, size: int) -> tuple[str, ...]:
     """Return `size` distinct labels, counting from 1 where none are given."""
+    if isinstance(given, str) or not isinstance(given, Iterable | None):
+        raise DataError(f"{name} needs a list of labels, not {given!r}.")
     texts = tuple(map(str, range(1, size + 1) if given is None else given))
     if len(texts) != size or len(set(texts)) != size:
         raise DataError(f"{name} needs {size} different labels, but has {len(set(texts))}.")

@@ -22,9 +22,8 @@ def _pattern(decimal: str) -> str:
 
 
 _PATTERNS = {decimal: _pattern(decimal) for decimal in _OTHER_MARK}
-NUMBER = "|".join(_PATTERNS.values())
+is_number = re.compile("|".join(_PATTERNS.values())).match
 """Matches a trimmed cell that is a number under either decimal mark."""
-is_number = re.compile(NUMBER).match
 
 
 def evident_marks(cells: Iterable[str]) -> set[str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from truepost.cases.arrays import Point, count, floats, number
+from truepost.cases.arrays import Array, Point, as_floats, count, floats, number
 from truepost.cases.errors import DataError
 from truepost.cases.family import Data, register_family
 from truepost.cases.priors import Prior
@@ -26,11 +26,12 @@ def _total(name: str, values: Any, *, whole: bool = True) -> float:
     return float(entries.sum())
 
 
-def _one_for_each(name: str, values: Any, rows: Any) -> Any:
-    """`values` for each of `rows`, where one number may stand for them all."""
-    if np.ndim(values) and np.shape(values) != np.shape(rows):
-        raise DataError(f"{name} has {np.size(values)} entries for {np.size(rows)} counts.")
-    return np.broadcast_to(values, np.shape(rows))
+def _one_for_each(name: str, given: Any, rows: Array) -> Array:
+    """Values for each of `rows`, where one number may stand for them all."""
+    values = as_floats(name, given)
+    if values.ndim and values.shape != rows.shape:
+        raise DataError(f"{name} has {values.size} entries for {rows.size} counts.")
+    return np.broadcast_to(values, rows.shape)
 
 
 @register_family
@@ -47,9 +48,10 @@ class Binomial(Data):
     predicted = f"the successes in {NEW_TRIALS} new trials"
 
     def __post_init__(self) -> None:
-        trials = _one_for_each("trials", self.trials, self.successes)
-        totals = count("successes", _total("successes", self.successes)), _total("trials", trials)
-        if np.any(np.asarray(self.successes, dtype=float) > np.asarray(trials, dtype=float)):
+        successes = as_floats("successes", self.successes)
+        trials = _one_for_each("trials", self.trials, successes)
+        totals = count("successes", _total("successes", successes)), _total("trials", trials)
+        if np.any(successes > trials):
             raise DataError("There are more successes than trials.")
         self._set(successes=totals[0], trials=count("trials", totals[1], 1))
 
@@ -81,9 +83,10 @@ class Poisson(Data):
     predicted = "the events in the same exposure again"
 
     def __post_init__(self) -> None:
-        exposure = _one_for_each("exposure", self.exposure, self.events)
-        totals = _total("events", self.events), _total("exposure", exposure, whole=False)
-        if np.any(np.asarray(exposure, dtype=float) == 0):
+        events = as_floats("events", self.events)
+        exposure = _one_for_each("exposure", self.exposure, events)
+        totals = _total("events", events), _total("exposure", exposure, whole=False)
+        if np.any(exposure == 0):
             raise DataError("exposure must be above 0.")
         self._set(events=count("events", totals[0]), exposure=number("exposure", totals[1]))
 

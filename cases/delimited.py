@@ -131,11 +131,17 @@ def _unpadded(text: str, separator: str) -> str:
 
 
 def _headings(header: Row, below: list[Row], next_characters: str) -> Row:
-    headings = header[: max((at + 1 for at, cell in enumerate(header) if cell), default=0)]
+    # A separator at the end of the header names no column, unless every row fills that column.
+    always_filled = min((_filled_width(row) for row in below if any(row)), default=0)
+    headings = header[: max(_filled_width(header), always_filled)]
     # R's write.table gives its quoted row names no heading.
     if next_characters == '"1"' and any(len(row) == len(headings) + 1 and row[-1] for row in below[:1]):
         return ["", *headings]
     return headings
+
+
+def _filled_width(row: Row) -> int:
+    return max((at + 1 for at, cell in enumerate(row) if cell), default=0)
 
 
 def _cells(text: str, offset: int, separator: str, width: int, source: str) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import io
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -80,20 +80,26 @@ def _from_netcdf(content: bytes, source: str) -> dict[str, xr.Dataset]:
 def _joined(fits: list[dict[str, xr.Dataset]]) -> xr.DataTree:
     groups = fits[0]
     if len(fits) > 1:
-        try:
-            groups = {name: _stacked_groups([fit[name] for fit in fits]) for name in groups}
-        except ValueError:
-            raise DataError("The NetCDF files differ in their variables or numbers of draws.") from None
+        _require_same_names([fit["posterior"].data_vars for fit in fits])
+        groups = {name: _concatenated([fit[name] for fit in fits]) for name in groups}
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs={"notes": []}), **groups})
 
 
-def _stacked_groups(parts: list[xr.Dataset]) -> xr.Dataset:
-    if len({frozenset(part.data_vars) for part in parts}) > 1:
-        raise ValueError("xarray would fill the missing variables with NaN")
+def _concatenated(parts: list[xr.Dataset]) -> xr.Dataset:
+    """The chains of the variables that every part holds."""
+    names = [name for name in parts[0] if all(name in part for part in parts)]
     # Each file numbers its own chains and draws.
-    return xr.concat(
-        [part.drop_vars(["chain", "draw"], errors="ignore") for part in parts], "chain", join="exact"
-    )
+    parts = [part[names].drop_vars(["chain", "draw"], errors="ignore") for part in parts]
+    try:
+        return xr.concat(parts, "chain", join="exact")
+    except ValueError:
+        raise DataError("The NetCDF files differ in their numbers of draws or their coordinates.") from None
+
+
+def _require_same_names(parts: Sequence[Iterable[Hashable]]) -> None:
+    names = [set(map(str, part)) for part in parts]
+    if differing := set.union(*names) - set.intersection(*names):
+        raise DataError(f"Only some of the files hold {min(differing)!r}. Are they from one fit?")
 
 
 def _from_cmdstan(text: str, source: str, decimal: str | None) -> Chain:
@@ -114,8 +120,8 @@ def _from_cmdstan(text: str, source: str, decimal: str | None) -> Chain:
     table = table_from_text(whole_rows, source, (), decimal)
     if len(table.cells) <= warm_up:
         raise DataError(f"{source} holds no draws after its {warm_up:,} warm-up rows.")
-    table.cells = table.cells[warm_up:]
-    return _columns(table)
+    # Cut after reading, so that a stray row can't hide among the warm-up and shift the count.
+    return {name: values[warm_up:] for name, values in _columns(table).items()}
 
 
 def _columns(table: Table) -> Chain:
@@ -164,16 +170,14 @@ def _complete(table: Table, column: pl.Series, heading: str) -> pl.Series:
 
 
 def _tree(chains: list[Chain]) -> xr.DataTree:
-    names = [name for name in chains[0] if all(name in chain for chain in chains)]
-    if differing := sorted({name for chain in chains for name in chain} - set(names)):
-        raise DataError(f"Only some of the files hold {differing[0]!r}. Are they from one fit?")
-    lengths = {len(chain[name]) for chain in chains for name in names}
+    _require_same_names(chains)
+    lengths = {len(values) for chain in chains for values in chain.values()}
     if not (shortest := min(lengths, default=0)):
         raise DataError("A chain holds no draws.")
     variables = {
         # A DataTree reads "/" in a name as a path.
         name.replace("/", "∕"): (("chain", "draw"), _stacked([chain[name][:shortest] for chain in chains]))
-        for name in names
+        for name in chains[0]
     }
     stats = {
         ours: variables.pop(theirs)

@@ -1,5 +1,6 @@
 """Files as bytes and as text, within the limits on size."""
 
+import math
 import sys
 from pathlib import Path
 
@@ -11,6 +12,7 @@ LARGEST_FILE = 2 * 2**30
 # A cell takes 16 bytes of memory even when it is empty, so a small file can stand for a huge table.
 MOST_CELLS = 200_000_000
 MOST_COLUMNS = 20_000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def source_name(path: str | Path) -> str:
@@ -49,8 +51,9 @@ def read_bytes(path: str | Path) -> bytes:
 
 def decoded(content: bytes, source: str) -> str:
     """Text with plain line ends."""
-    # A threshold of 1 turns off the guess at whether the text reads like a human language.
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    # The library's guess at which reading looks most like a language is off: it garbles short UTF-8.
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in (text := str(match)):
         raise DataError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from truepost.cases.cells import EMPTY_CELLS, NUMBER, is_number
+from truepost.cases.cells import EMPTY_CELLS, is_number
 from truepost.cases.errors import DataError
 from truepost.cases.table import ROW, Table, folded, numbered
 
@@ -16,8 +16,9 @@ type Row = list[str]
 OPENING_ROWS = 200
 NO_HEADER = -1
 
-# "#" before capitals is a spreadsheet's error, such as #DIV/0!, and no comment.
-_REMARK = r"^(#($|[ a-z#]|[A-Z][a-z])|```|(?i:sources?|notes?):|\(\d+ rows?\)$)"
+_REMARK = r"^(#[ #]|```|sep=|(?i:sources?|notes?):|\(\d+ rows?\)$)"
+# Beside other cells this is a label. Before capitals, "#" is a spreadsheet's error such as #DIV/0!.
+_LONE_REMARK = r"^#($|[A-Z]?[a-z])"
 # What people write in place of a number: "<0.5", "ca. 34", "inf", "ND", "#DIV/0!", "?".
 _STAND_IN = re.compile(
     r"^[^\w(\[%°]|^\d|\s[-+<>]?\d[\d.,]*$|^(inf|infinity|n\.?/?[ad]\.?|b[dq]l|b?lo[dq]|bloq|trace"
@@ -36,8 +37,7 @@ def has_number(row: Row) -> bool:
 
 
 def is_remark(row: Row) -> bool:
-    # A lone "#" beside other cells heads a column of row numbers.
-    return bool(row and re.match(_REMARK, row[0]) and (row[0] != "#" or not any(row[1:])))
+    return bool(row and re.match(_REMARK if any(row[1:]) else f"{_REMARK}|{_LONE_REMARK}", row[0]))
 
 
 def find_header(rows: list[Row], wanted: Sequence[str]) -> int:
@@ -61,7 +61,7 @@ def find_header(rows: list[Row], wanted: Sequence[str]) -> int:
         return _lone_heading({at: "".join(rows[at]) for at in above})
     # The column of row names may have no heading.
     if worded := [at for at in above if at not in numeric and sizes[at] >= usual - 1]:
-        return max(worded, key=sizes.__getitem__)
+        return max(worded, key=lambda at: sum(map(_is_word, rows[at])))
     if first and sizes[first - 1] == usual and is_remark(rows[first - 1]):
         return first - 1  # NumPy writes its header as a comment.
     # Some headings may be numbers, and all of them may be years.
@@ -69,9 +69,13 @@ def find_header(rows: list[Row], wanted: Sequence[str]) -> int:
     return first if years or any(cell and not is_number(cell) for cell in rows[first]) else NO_HEADER
 
 
+def _is_word(cell: str) -> bool:
+    return cell not in EMPTY_CELLS and not _STAND_IN.search(cell)
+
+
 def _lone_heading(lines: dict[int, str]) -> int:
     """The heading among the lines above a bare column. Only a blank row sets a title apart from it."""
-    worded = [at for at, line in lines.items() if line not in EMPTY_CELLS and not _STAND_IN.search(line)]
+    worded = [at for at, line in lines.items() if _is_word(line)]
     top = max(worded, default=NO_HEADER)
     while top - 1 in lines:
         top -= 1
@@ -82,7 +86,9 @@ def first_observation(rows: list[Row], header: int) -> int:
     """The index of the row below the header, or below the units that follow it."""
     if header != NO_HEADER and header + 2 < len(rows) and not has_number(units := rows[header + 1]):
         over_numbers = [
-            cell for cell, below in zip(units, rows[header + 2], strict=False) if cell and is_number(below)
+            cell
+            for cell, below in zip(units, rows[header + 2], strict=False)
+            if cell not in ("", "-") and is_number(below)
         ]
         if over_numbers and all(map(_UNITS.fullmatch, over_numbers)):
             return header + 2
@@ -93,18 +99,13 @@ def table_of(source: str, headings: Row, body: pl.DataFrame, first_row: int) -> 
     """The table of the text cells below a header, without blank rows, remarks and unused columns."""
     cells = numbered(body, first_row)
     filled = cells.select(pl.exclude(ROW).str.contains(r"\S").fill_null(False))
-    remarks = cells.with_row_index("at").filter(pl.col("0").str.contains(_REMARK))
-    remarks = remarks.filter(
-        ~pl.any_horizontal(pl.exclude("at", ROW).str.strip_chars().str.contains(NUMBER).fill_null(False))
-    )
-    kept = filled.select(pl.any_horizontal(pl.all())).to_series()
-    written = kept.arg_true()
-    kept = kept.scatter(remarks["at"], False)
+    written = filled.select(pl.any_horizontal(pl.all())).to_series()
+    kept = written.clone().scatter(_remarks(source, cells), False)
     cells, filled = cells.filter(kept), filled.filter(kept)
     if cells.is_empty():
         raise DataError(f"{source} has no rows of data.")
     used = [at for at, column in enumerate(filled) if column.any()]
-    if not headings:
+    if not (named := bool(headings)):
         if len(used) > 1:
             raise DataError(f"{source} has several columns but no header line that names them.")
         headings = [""] * used[0] + ["value"]
@@ -119,6 +120,21 @@ def table_of(source: str, headings: Row, body: pl.DataFrame, first_row: int) -> 
     )
     if len(shown) == 1:
         # In a single column, a blank row among the values is an empty cell.
-        among = written.filter(written.is_between(cells[ROW][0] - first_row, cells[ROW][-1] - first_row))
-        table.left_out = among[-1] - among[0] + 1 - len(among)
+        top = 0 if named else cells[ROW][0] - first_row
+        table.left_out = int((~written[top : cells[ROW][-1] - first_row]).sum())
     return table
+
+
+def _remarks(source: str, cells: pl.DataFrame) -> pl.Series:
+    """The positions of the comments and notes among the rows."""
+    first = cells.to_series(0)
+    positions = first.str.contains(f"{_REMARK}|{_LONE_REMARK}").arg_true()
+    rest = pl.concat_str(pl.lit(""), pl.exclude("0", ROW), ignore_nulls=True)
+    found = cells[positions].with_columns(rest=rest, at=positions)
+    found = found.filter(pl.col("0").str.contains(_REMARK) | ~pl.col("rest").str.contains(r"\S"))
+    if not (doubtful := found.filter(pl.col("rest").str.contains(r"\d"))).is_empty():
+        raise DataError(
+            f"{source}, row {doubtful[ROW][0]}: {doubtful['0'][0][:60]!r} looks like a note, "
+            "but has numbers beside it. Remove or rename that row."
+        )
+    return found["at"]

@@ -55,10 +55,10 @@ def data_from_summary(summary: str | Mapping[str, Any], family: str = "normal") 
 def _named_values(text: str) -> dict[str, Any]:
     unreadable = DataError(f"Can't read the summary {text[:200]!r}. {_ADVICE}")
     try:
-        call = syntax_tree(f"summary({text})", DataError, _ADVICE)
-        if not isinstance(call, ast.Call) or call.args:
+        call = syntax_tree(f"summary({text.replace(';', ',').replace('−', '-')})", DataError, _ADVICE)
+        if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name) or call.args:
             raise unreadable
-        values = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
+        values = {str(keyword.arg).lower(): ast.literal_eval(keyword.value) for keyword in call.keywords}
     except (ValueError, TypeError):
         raise unreadable from None
     if len(values) < len(call.keywords):

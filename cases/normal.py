@@ -82,7 +82,8 @@ class Rows(Summary):
 
     def __init__(self, values: Any) -> None:
         given = floats("The data", values, allow_missing=True)
-        kept = given[~np.isnan(given)]
+        missing = np.isnan(given)
+        kept = given[~missing] if missing.any() else given
         # Centred on a row, equal values give exactly sd = 0, and data far from zero lose no digits.
         centred = kept - kept[0]
         sd = float(centred.std(ddof=1)) if kept.size > 1 else 0.0

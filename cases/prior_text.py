@@ -15,7 +15,9 @@ JOINT = ""
 """Stands for the parameter's name where one prior covers all parameters."""
 
 _ADVICE = "Write a prior like 'mu ~ Normal(178, 20)', 'sigma = 7' or 'JZS(m0=0, r=1)'."
-_ASCII = str.maketrans({"μ": "mu", "µ": "mu", "σ": "sigma", "φ": "phi", "τ": "tau", "²": "2", "−": "-"})
+_ASCII = str.maketrans(
+    {"μ": "mu", "µ": "mu", "σ": "sigma", "φ": "phi", "τ": "tau", "²": "2", "−": "-", "^": "**"}
+)
 _NUMBER = r"([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)"
 _SENTENCE = re.compile(
     rf"{_NUMBER} ?% of (?:the )?(?:values|data|observations) (?:lie|are|fall) between {_NUMBER} and "

@@ -89,7 +89,7 @@ def _statements(given: Any) -> Iterator[tuple[str, Distribution]]:
     elif isinstance(given, Prior):
         yield from given.terms.items()
     elif isinstance(given, Mapping):
-        yield from ((parameter, _distribution(value)) for parameter, value in given.items())
+        yield from ((str(parameter), _distribution(value)) for parameter, value in given.items())
     elif isinstance(given, list | tuple):
         for part in given:
             yield from _statements(part)

@@ -37,6 +37,8 @@ class Regression(Data):
     forms = ("plain",)
 
     def __post_init__(self) -> None:
+        if self.intercept not in (True, False):
+            raise DataError(f"intercept must be True or False, not {self.intercept!r}.")
         names = self.names
         if isinstance(self.x, Mapping):
             names, x = list(self.x), floats("x", list(self.x.values()), 2).T

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from truepost.cases.arrays import Array, Point, labels
+from truepost.cases.arrays import Array, Point, as_floats, labels
 from truepost.cases.errors import DataError, listed
 from truepost.cases.family import Data, register_family
 from truepost.cases.normal import Rows, Summary
@@ -69,7 +69,7 @@ class TwoGroups(Data):
     @classmethod
     def from_summary(cls, values: Mapping[str, Any]) -> "TwoGroups":
         pairs = {name: value for name, value in values.items() if name != "names"}
-        if any(np.shape(pair) != (2,) for pair in pairs.values()):
+        if any(as_floats(name, pair).shape != (2,) for name, pair in pairs.items()):
             raise DataError("Give two values for each, as in n=[12,9],mean=[5.1,6.3],sd=[1.2,2.9].")
         first, second = (Summary.from_summary({name: pairs[name][at] for name in pairs}) for at in (0, 1))
         return cls(first, second, values.get("names"))
