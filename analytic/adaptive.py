@@ -18,14 +18,18 @@ from truepost.cases.errors import AccuracyError
 
 # A panel with mass m may be off by TOLERANCE·√m, which keeps small tail probabilities meaningful.
 TOLERANCE = 2e-12
+# A funnel needs many panels on both axes. Past this many points the tolerance grows, up to fivefold.
+MANY_POINTS = 100_000
 # Beyond this total error the grid refuses to answer.
 LARGEST_ERROR = 1e-8
 # Mass this many log units below the peak changes no reported digit.
 NEGLIGIBLE = 60.0
 MOST_ROUNDS = 80
-MOST_POINTS = 6_000_000
+MOST_POINTS = 10_000_000
 # Most densities are done by now. The rest may be at the floor that rounding sets.
 _ROUND_TO_MEASURE_NOISE = 5
+# With more noise than this, the density is evaluated in long doubles, where the platform has them.
+_NOISE_OF_DOUBLES = 1e-11
 
 type LogDensity = Callable[..., Array]
 type Emphasis = Callable[[Array, float], Array]
@@ -53,25 +57,31 @@ class Grid:
 
 def integrate(log_density: LogDensity, edges: Sequence[Array], emphases: Sequence[Emphasis]) -> Grid:
     """Refine the starting `edges` of each axis until the density is resolved, or raise `AccuracyError`."""
-    edges = list(edges)
+    edges, precision = list(edges), np.dtype(float)
     for round_number in range(MOST_ROUNDS):
         points = [panels.nodes(axis) for axis in edges]
         if np.prod([len(axis) for axis in points]) > MOST_POINTS:
-            break
-        logs = _evaluate(log_density, points)
+            raise AccuracyError(
+                "The posterior spans too many orders of magnitude for the grid, as when nothing in the data "
+                "keeps sigma from 0. Use more data, a normal prior for mu, or a tighter prior for the scale."
+            )
+        logs = _evaluate(log_density, points, precision)
         peak = np.unravel_index(np.argmax(logs), logs.shape)
         top = float(logs[peak])
         if not np.isfinite(top):
             raise AccuracyError("The posterior's density is zero everywhere, infinite or not a number.")
         pieces = _around_hidden_peaks(logs, points, top)
         if all(axis.max() == 1 for axis in pieces):
-            noise = np.finfo(float).eps * abs(top)
+            noise = float(np.finfo(precision).eps) * abs(top)
             if round_number >= _ROUND_TO_MEASURE_NOISE:
-                noise += _rounding_noise(log_density, edges, peak)
+                noise += _rounding_noise(log_density, edges, peak, precision)
+            if noise > _NOISE_OF_DOUBLES and precision != np.longdouble:
+                precision = np.dtype(np.longdouble)
+                continue
             if noise > LARGEST_ERROR:
                 break
             weights = [weigh(u, u[at]) for weigh, u, at in zip(emphases, points, peak, strict=True)]
-            fit = _Fit(logs - top, edges, weights, noise)
+            fit = _Fit(np.maximum(logs - top, -1e300).astype(float), edges, weights, noise)
             if fit.resolved:
                 if (grid := fit.grid(top)).error > LARGEST_ERROR:
                     break
@@ -85,9 +95,10 @@ def integrate(log_density: LogDensity, edges: Sequence[Array], emphases: Sequenc
     )
 
 
-def _evaluate(log_density: LogDensity, points: Sequence[Array]) -> Array:
+def _evaluate(log_density: LogDensity, points: Sequence[Array], precision: np.dtype) -> Array:
+    coordinates = np.ix_(*(axis.astype(precision) for axis in points))
     with np.errstate(all="ignore"):
-        return np.broadcast_to(log_density(*np.ix_(*points)), [len(axis) for axis in points])
+        return np.broadcast_to(log_density(*coordinates), [len(axis) for axis in points])
 
 
 def _around_hidden_peaks(logs: Array, points: Sequence[Array], top: float) -> list[Array]:
@@ -119,14 +130,16 @@ def _around_hidden_peaks(logs: Array, points: Sequence[Array], top: float) -> li
     return pieces
 
 
-def _rounding_noise(log_density: LogDensity, edges: Sequence[Array], peak: Sequence[np.intp]) -> float:
+def _rounding_noise(
+    log_density: LogDensity, edges: Sequence[Array], peak: Sequence[np.intp], precision: np.dtype
+) -> float:
     """The scatter of the log density over a sliver beside the peak, too small to hold real detail."""
     slivers = []
     for axis, at in zip(edges, peak, strict=True):
-        panel = min(at // DEGREE, len(axis) - 2)
+        panel = min(int(at) // DEGREE, len(axis) - 2)
         place = np.clip(panels.nodes(axis)[at], *np.interp([0.02, 0.97], [0, 1], axis[panel : panel + 2]))
         slivers.append(panels.nodes(place + np.array([0, 0.01 * (axis[panel + 1] - axis[panel])])))
-    logs = _evaluate(log_density, slivers)
+    logs = _evaluate(log_density, slivers, precision)
     diagonal = logs if logs.ndim == 1 else logs.diagonal()
     return 4 * float(np.abs((diagonal - diagonal[0]) @ panels.TO_SERIES[:, -8:]).max())
 
@@ -142,7 +155,8 @@ class _Fit:
         self.mass = np.maximum(self.mass / self.total, 0)
         self.errors = [error / self.total for error in errors]
         # Each moment is an integral too, and has to meet the same tolerance.
-        allowed = TOLERANCE * np.sqrt(self.mass) + 1e-6 * TOLERANCE**2
+        self.tolerance = tolerance = TOLERANCE * min(max(self.density.size / MANY_POINTS, 1) ** 2, 5)
+        allowed = tolerance * np.sqrt(self.mass) + 1e-6 * TOLERANCE**2
         for axis, weight in enumerate(weights):
             windows = panels.by_panel(weight)
             least, most = (np.expand_dims(w, 1 - axis) if logs.ndim == 2 else w for w in _range(windows))
@@ -150,12 +164,12 @@ class _Fit:
                 float((self.mass * least).sum()), float(self.mass.max()) * float(weight.min()), 1e-300
             )
             share = np.minimum(self.mass * most / moment, 1)
-            allowed = np.minimum(allowed, TOLERANCE * (np.sqrt(share) + 1e-6) * moment / most)
+            allowed = np.minimum(allowed, tolerance * (np.sqrt(share) + 1e-6) * moment / most)
         allowed = np.maximum(allowed, (noise + 1e-14) * self.mass)
         self.pieces = []
         for axis, error in enumerate(self.errors):
             excess = (error / allowed).swapaxes(0, axis).reshape(error.shape[axis], -1).max(axis=1)
-            self.pieces.append(1 + (excess > 1) + (excess > 1e4) + (excess > 1e7))
+            self.pieces.append(1 + (excess > 1) + (excess > 1e5) + (excess > 1e8))
         self.resolved = all(cuts.max() == 1 for cuts in self.pieces)
 
     def _drop_empty_ends(self, logs: Array, weights: Sequence[Array]) -> list[Array]:
@@ -177,9 +191,9 @@ class _Fit:
         return [weight[part] for weight, part in zip(weights, kept, strict=True)]
 
     def grid(self, top: float) -> Grid:
-        errors = sum(self.errors)
+        errors = np.sum(self.errors, axis=0)
         by_axis = tuple(errors.sum(axis=1 - axis) for axis in (0, 1)) if errors.ndim == 2 else (errors,)
-        error = float((errors / np.sqrt(np.maximum(self.mass, 1e-3))).sum()) + self.noise + 1e-13
+        error = float((errors / np.sqrt(np.maximum(self.mass, 1e-3))).sum()) + self.noise + self.tolerance
         return Grid(tuple(self.edges), self.density / self.total, top + np.log(self.total), by_axis, error)
 
 

@@ -6,11 +6,10 @@ from functools import cached_property
 
 import numpy as np
 from scipy import stats
-from scipy.special import betaln, gammaln
 
-from truepost.analytic.densities import log_gamma_kernel
 from truepost.analytic.gamma import gamma_marginal
 from truepost.analytic.marginal import ClosedForm, Marginal, Power
+from truepost.analytic.special import log_gamma_excess, log_gamma_kernel
 from truepost.cases.arrays import Array
 
 
@@ -24,9 +23,10 @@ def log_evidence_of_squares(v0: float, squares0: float, n: int, added: float) ->
     """log [Γ(v_n/2)/Γ(v0/2) · squares0^(v0/2) / squares_n^(v_n/2) · π^(−n/2)], with no large cancellation."""
     if n == 0:
         return 0.0
-    gamma_ratio = float(gammaln(n / 2) - betaln(v0 / 2, n / 2))
     return (
-        gamma_ratio - v0 / 2 * math.log1p(added / squares0) - n / 2 * math.log(math.pi * (squares0 + added))
+        log_gamma_excess(v0 / 2, n / 2)
+        - v0 / 2 * math.log1p(added / squares0)
+        - n / 2 * math.log(2 * math.pi * (squares0 + added) / (v0 + n))
     )
 
 
@@ -60,13 +60,13 @@ class ScaledChi:
         if self.v <= 1:
             return math.inf, math.inf
         if self.v <= 2:
-            ratio = math.exp(gammaln((self.v - 1) / 2) - gammaln(self.v / 2))
+            ratio = math.exp(math.lgamma((self.v - 1) / 2) - math.lgamma(self.v / 2))
             return math.sqrt(self.squares / 2) * ratio, math.inf
         # g = log(E[σ] / √E[σ²]). It tends to 0, so for large v its series replaces the difference.
         x = self.v / 2 - 1
-        if x > 20:
-            g = -1 / (8 * x) + 1 / (192 * x**3) - 1 / (640 * x**5) + 17 / (14336 * x**7)
+        if x > 12:
+            g = -1 / (8 * x) + 1 / (192 * x**3) - 1 / (640 * x**5) + 17 / (14336 * x**7) - 31 / (18432 * x**9)
         else:
-            g = gammaln(x + 0.5) - gammaln(x) - math.log(x) / 2
+            g = log_gamma_excess(x, 0.5) + math.log1p(0.5 / x) / 2
         mean_square = self.squares / (self.v - 2)
         return math.sqrt(mean_square) * math.exp(g), -mean_square * math.expm1(2 * g)

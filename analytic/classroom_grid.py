@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from truepost.analytic.posterior import Posterior
 from truepost.cases.arrays import Array
-from truepost.cases.errors import InputError
+from truepost.cases.errors import InputError, unknown
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -60,6 +60,8 @@ class ClassroomGrid:
             raise InputError("The classroom grid is for models with two parameters, such as mu and sigma.")
         if not 2 <= size <= LARGEST_SIZE:
             raise InputError(f"A grid has from 2 to {LARGEST_SIZE:,} points a side, not {size:,}.")
+        for name in bounds.keys() - set(exact.names):
+            raise InputError(unknown("parameter", name, exact.names))
         self.exact, self.size = exact, size
         self.axes = {name: np.linspace(*_bounds(exact, name, bounds.get(name)), size) for name in exact.names}
         log_posterior = exact.logpdf(dict(zip(self.axes, np.ix_(*self.axes.values()), strict=True)))

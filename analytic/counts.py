@@ -1,8 +1,14 @@
 """The beta-binomial and gamma-Poisson models."""
 
-import mpmath
-from scipy import stats
+import math
+from collections.abc import Callable
+from typing import Any
 
+import mpmath
+import numpy as np
+
+from truepost.analytic.beta import beta_marginal
+from truepost.analytic.discrete import Finite, NegativeBinomial
 from truepost.analytic.gamma import gamma_marginal
 from truepost.analytic.posterior import OneParameter, Posterior
 from truepost.cases.counts import NEW_TRIALS, Binomial, Poisson
@@ -17,9 +23,11 @@ def beta_binomial(data: Binomial, prior: Prior) -> Posterior:
     alpha, beta = prior["p"].alpha, prior["p"].beta
     k, failures = data.successes, data.trials - data.successes
     with mpmath.workdps(DIGITS):
-        ratio = mpmath.beta(mpmath.mpf(alpha) + k, mpmath.mpf(beta) + failures) / mpmath.beta(alpha, beta)
-        log_evidence = float(mpmath.log(mpmath.binomial(data.trials, k) * ratio))
-    return _beta(alpha + k, beta + failures, log_evidence, _beta(alpha, beta))
+        ways = mpmath.binomial(data.trials, k)
+        evidence = ways * mpmath.rf(alpha, k) * mpmath.rf(beta, failures)
+        evidence /= mpmath.rf(mpmath.mpf(alpha) + beta, data.trials)
+    posterior = _beta(alpha + k, beta + failures, _beta(alpha, beta))
+    return posterior.with_evidence(evidence, lambda p: ways * p**k * (1 - p) ** failures)
 
 
 def gamma_poisson(data: Poisson, prior: Prior) -> Posterior:
@@ -28,37 +36,53 @@ def gamma_poisson(data: Poisson, prior: Prior) -> Posterior:
     alpha, beta = (1.0, declared.lam) if declared.name == "Exponential" else (declared.alpha, declared.beta)
     k, exposure = data.events, data.exposure
     with mpmath.workdps(DIGITS):
-        share = mpmath.mpf(beta) / (mpmath.mpf(beta) + exposure)
-        ways = mpmath.rf(alpha, k) / mpmath.factorial(k)
-        log_evidence = float(mpmath.log(ways * share**alpha * (1 - share) ** k))
-    return _gamma(alpha + k, beta + exposure, exposure, log_evidence, _gamma(alpha, beta, exposure))
+        scale, orders = mpmath.mpf(exposure) / beta, mpmath.factorial(k)
+        evidence = mpmath.rf(alpha, k) / orders * scale**k / (1 + scale) ** (mpmath.mpf(alpha) + k)
+    posterior = _gamma(alpha + k, beta + exposure, exposure, _gamma(alpha, beta, exposure))
+    return posterior.with_evidence(
+        evidence, lambda rate: (rate * exposure) ** k * mpmath.exp(-rate * exposure) / orders
+    )
 
 
-def _beta(
-    alpha: float, beta: float, log_evidence: float | None = None, prior: Posterior | None = None
-) -> Posterior:
-    return OneParameter(
+class _CountPosterior(OneParameter):
+    """Its Bayes factor comes from the likelihood itself, so a null may lie on the boundary."""
+
+    _likelihood: Callable[[Any], Any] | None = None
+
+    def with_evidence(self, evidence: Any, likelihood: Callable[[Any], Any]) -> Posterior:
+        self._evidence, self._likelihood = evidence, likelihood
+        self.log_evidence = float(mpmath.log(evidence))
+        return self
+
+    def _log_bayes_factor(self, label: str, value: float) -> float:
+        if self._likelihood is None:
+            return super()._log_bayes_factor(label, value)
+        with mpmath.workdps(DIGITS):
+            return float(mpmath.log(self._evidence) - mpmath.log(self._likelihood(mpmath.mpf(value))))
+
+
+def _beta(alpha: float, beta: float, prior: Posterior | None = None) -> _CountPosterior:
+    # From rising products, since SciPy's differences of log-betas lose their digits for large counts.
+    with mpmath.workdps(DIGITS):
+        whole = mpmath.rf(mpmath.mpf(alpha) + beta, NEW_TRIALS)
+        mass = [
+            float(math.comb(NEW_TRIALS, k) * mpmath.rf(alpha, k) * mpmath.rf(beta, NEW_TRIALS - k) / whole)
+            for k in range(NEW_TRIALS + 1)
+        ]
+    return _CountPosterior(
         "p",
-        stats.beta(alpha, beta),
-        log_evidence=log_evidence,
-        predictive=stats.betabinom(NEW_TRIALS, alpha, beta),
+        beta_marginal(alpha, beta),
+        predictive=Finite(np.array(mass)),
         prior=prior,
         hyperparameters={"alpha": alpha, "beta": beta},
     )
 
 
-def _gamma(
-    alpha: float,
-    beta: float,
-    exposure: float,
-    log_evidence: float | None = None,
-    prior: Posterior | None = None,
-) -> Posterior:
-    return OneParameter(
+def _gamma(alpha: float, beta: float, exposure: float, prior: Posterior | None = None) -> _CountPosterior:
+    return _CountPosterior(
         "rate",
         gamma_marginal(alpha, beta),
-        log_evidence=log_evidence,
-        predictive=stats.nbinom(alpha, beta / (beta + exposure)),
+        predictive=NegativeBinomial(alpha, exposure / beta),
         prior=prior,
         hyperparameters={"alpha": alpha, "beta": beta},
     )

@@ -7,16 +7,16 @@ precision needs the offset from the centre.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import betaln, gammaln, log_ndtr, ndtr
+from scipy.special import ndtr
 
+from truepost.analytic.special import LOG_ROOT_TWO_PI, log_gamma_kernel, log_student_t
 from truepost.cases.arrays import Array
 from truepost.cases.distributions import Distribution
 from truepost.cases.errors import PriorError
 
-LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 POSITIVE = (0.0, math.inf)
 
 
@@ -32,6 +32,8 @@ class Density:
     proper: bool = True
     landmarks: tuple[float, ...] = ()
     """Values near which the density may have detail of its own."""
+    variance: "Callable[[], Density] | None" = None
+    """Where the offset is normal given a random variance, the density of that variance."""
 
     def at(self, x: Array) -> Array:
         """The log density of a value, anywhere."""
@@ -46,11 +48,12 @@ class Density:
         """
         if (self.support[0] > 0) if toward_zero else math.isfinite(self.support[side > 0]):
             return math.inf
-        steps = np.array([40.0, 41.0, 80.0, 81.0]) * (-1 if toward_zero else 1)
-        offsets = side * self.width * np.exp(steps) - (self.origin if toward_zero else 0)
+        step = -20.0 if toward_zero else 20.0
+        offsets = side * self.width * np.exp(step * np.arange(2, 5)) - (self.origin if toward_zero else 0)
         with np.errstate(all="ignore"):
-            near, far = -np.diff(self.log_density(offsets) + steps)[::2]
-            return round(float(far), 9) if abs(far - near) < 1e-3 else math.inf
+            near, far = -(np.diff(self.log_density(offsets)) + step) / abs(step)
+            # Rounded, so that a moment on the very edge of existing is seen not to.
+            return round(float(far), 12) if abs(far - near) < 1e-4 else math.inf
 
     @cached_property
     def tail_index(self) -> float:
@@ -63,12 +66,13 @@ def normal(mu: float, sigma: float) -> Density:
 
 
 def student_t(nu: float, mu: float, sigma: float) -> Density:
-    constant = -betaln(nu / 2, 0.5) - math.log(sigma) - math.log(nu) / 2
-    return Density(lambda d: constant - (nu + 1) / 2 * np.log1p((d / sigma) ** 2 / nu), mu, sigma)
+    variance = partial(inverse_gamma, nu / 2, nu * sigma**2 / 2)
+    return Density(lambda d: log_student_t(d / sigma, nu) - math.log(sigma), mu, sigma, variance=variance)
 
 
 def laplace(mu: float, b: float) -> Density:
-    return Density(lambda d: -np.abs(d) / b - math.log(2 * b), mu, b, landmarks=(mu,))
+    variance = partial(gamma, 1, 1 / (2 * b**2))
+    return Density(lambda d: -np.abs(d) / b - math.log(2 * b), mu, b, landmarks=(mu,), variance=variance)
 
 
 def uniform(lower: float, upper: float) -> Density:
@@ -77,11 +81,15 @@ def uniform(lower: float, upper: float) -> Density:
 
 
 def truncated_normal(mu: float, sigma: float, lower: float, upper: float) -> Density:
-    a, b = (lower - mu) / sigma, (upper - mu) / sigma
-    near, far = (-a, -b) if a > 0 else (b, a)
-    log_mass = log_ndtr(near) + math.log(-math.expm1(log_ndtr(far) - log_ndtr(near)))
-    whole = normal(mu, sigma).log_density
-    return Density(lambda d: whole(d) - log_mass, mu, sigma, (lower, upper))
+    """Offsets are from the highest point, so that a bound far out in the tail costs no digits."""
+    import mpmath  # Slow to import, and few priors need it.
+
+    origin = min(max(mu, lower), upper)
+    with mpmath.workdps(50):
+        a, b, peak = ((mpmath.mpf(x) - mu) / sigma for x in (lower, upper, origin))
+        mass = mpmath.ncdf(-a) - mpmath.ncdf(-b) if a > 0 else mpmath.ncdf(b) - mpmath.ncdf(a)
+        constant, gap = float(mpmath.log(mpmath.npdf(peak) / mass / sigma)), float(peak)
+    return Density(lambda d: constant - d / sigma * (d / sigma / 2 + gap), origin, sigma, (lower, upper))
 
 
 def half(whole: Density) -> Density:
@@ -93,15 +101,6 @@ def log_normal(mu: float, sigma: float) -> Density:
         raise PriorError(f"LogNormal takes the mean of the logarithm, and exp({mu:g}) is out of range.")
     whole = normal(0, sigma).log_density
     return Density(lambda x: whole(np.log(x) - mu) - np.log(x), 0.0, math.exp(mu), POSITIVE)
-
-
-def log_gamma_kernel(alpha: float, ratio: Array) -> Array:
-    """The log density of log x for x ~ Gamma(α, β), at x = ratio·α/β, without cancellation at large α."""
-    if alpha < 1e3:
-        constant = alpha * math.log(alpha) - alpha - gammaln(alpha)
-    else:
-        constant = math.log(alpha) / 2 - LOG_ROOT_TWO_PI - 1 / (12 * alpha) + 1 / (360 * alpha**3)
-    return np.asarray(constant + alpha * (np.log(ratio) - (ratio - 1)))
 
 
 def gamma(alpha: float, beta: float) -> Density:
@@ -153,7 +152,7 @@ def density_of(distribution: Distribution) -> Density:
     median, spread = float(quantiles[10]), float(quantiles[12] - quantiles[8]) / 2
     origin, width = (0.0, median) if low >= 0 else (median, spread)
     return Density(
-        lambda d: frozen.logpdf(np.clip(origin + d, *inside)),
+        lambda d: frozen.logpdf(np.clip(np.asarray(origin + d, dtype=float), *inside)),
         origin,
         width,
         (low, high),

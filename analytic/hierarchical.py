@@ -12,13 +12,12 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from truepost.analytic import adaptive
-from truepost.analytic.densities import LOG_ROOT_TWO_PI
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.mixture import Mixture
 from truepost.analytic.posterior import Posterior
 from truepost.analytic.scale_axis import ScaleAxis, ScalePrior
 from truepost.analytic.scale_mixture import mixture_moments
+from truepost.analytic.special import LOG_ROOT_TWO_PI
 from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array, Point
 from truepost.cases.hierarchical import Estimates
@@ -44,9 +43,9 @@ class HierarchicalPosterior(Posterior):
         scales = [float(self.y.std()), data.se.min(), data.se.max(), *([] if self.flat else [abs(self.m), s])]
         decay = len(data.y) - self.flat if observed else 0
         self.axis = ScaleAxis("tau", scale_prior, scales if observed else [], 0.3, (0, decay))
-        self.grid = adaptive.integrate(self._log_density, [self.axis.edges], [self.axis.emphasis])
+        self.grid = self.axis.integrate(self._log_density)
         self.tau = Tabulated(self.grid, 0, self.axis, self.axis.large_decay)
-        self.numerical_error = self.grid.error
+        self.numerical_error, self.observations = self.grid.error, len(data.y)
         if scale_prior.density.proper and not self.flat:
             self.log_evidence = float(self.grid.log_total)
 
@@ -62,14 +61,33 @@ class HierarchicalPosterior(Posterior):
         return pooling * (mu[..., None] + ratio * self.y), tau[..., None] * np.sqrt(pooling), pooling
 
     def _log_density(self, t: Array) -> Array:
-        if not self.observed:
-            return self.axis.log_prior(t)
-        tau = self.axis.offset(t)
+        prior = self.axis.log_prior(t)
+        return np.asarray(prior + self._log_likelihood(self.axis.offset(t))) if self.observed else prior
+
+    def _log_likelihood(self, tau: Array) -> Array:
+        """Of τ, with μ integrated out."""
         centre, sd = self._mu_given(tau)
+        of_mu = np.log(sd) + LOG_ROOT_TWO_PI
+        if not self.flat:
+            of_mu -= math.log(self.s) + LOG_ROOT_TWO_PI + ((self.m - centre) / self.s) ** 2 / 2
+        return np.asarray(of_mu + self._log_likelihood_given(centre, tau))
+
+    def _log_likelihood_given(self, mu: Array, tau: Array) -> Array:
         variances = self.variances + tau[..., None] ** 2
-        terms = (self.y - centre[..., None]) ** 2 / variances + np.log(variances) + 2 * LOG_ROOT_TWO_PI
-        of_mu = np.log(sd) if self.flat else np.log(sd / self.s) - ((self.m - centre) / self.s) ** 2 / 2
-        return np.asarray(self.axis.log_prior(t) + of_mu - terms.sum(axis=-1) / 2)
+        terms = ((self.y - mu[..., None]) ** 2 / variances + np.log(variances)) / 2 + LOG_ROOT_TWO_PI
+        return np.asarray(-terms.sum(axis=-1))
+
+    def _log_bayes_factor(self, label: str, value: float) -> float:
+        """A ratio of evidences. Only the parameter that the null fixes needs a proper prior."""
+        if label == "tau" and self.axis.prior.density.proper:
+            return float(self.grid.log_total - self._log_likelihood(np.array(value)))
+        if label != "mu" or self.flat:
+            return super()._log_bayes_factor(label, value)
+        mu = np.array(value - self.origin)
+        scales = [math.sqrt(np.mean((self.y - mu) ** 2)), self.data.se.min(), self.data.se.max()]
+        axis = ScaleAxis("tau", self.axis.prior, scales, 0.3, (0, len(self.y)))
+        null = axis.log_total(lambda t: axis.log_prior(t) + self._log_likelihood_given(mu, axis.offset(t)))
+        return float(self.grid.log_total - null)
 
     def _given(self, t: Array) -> tuple[Array, Array]:
         """Means and sds given τ alone, as rows: each θ, a new group's θ, then μ."""

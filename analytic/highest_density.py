@@ -8,6 +8,7 @@ from scipy.optimize import brentq
 from truepost.cases.arrays import Array
 
 SCAN_POINTS = 33
+MOST_LOWER_ENDS = 500
 # Out to these scores and in these steps, every mode with more than about 2% of the mass is met.
 _SCAN_SCORES = np.linspace(-6, 6, 241)
 
@@ -26,6 +27,8 @@ class Distribution(Protocol):
 def shortest_interval(distribution: Distribution, level: float) -> tuple[float, float]:
     """Scan the ways to share the outside mass between the tails, then equalise the ends' densities."""
     outside = 1 - level
+    if distribution.discrete:
+        return _shortest_run(distribution, outside)
     least = min(max(1e-12, 1e-14 / outside), 1e-3)
 
     def ends(share: Any) -> Array:
@@ -40,10 +43,20 @@ def shortest_interval(distribution: Distribution, level: float) -> tuple[float, 
     best = int(np.argmin(scanned[1] - scanned[0]))
     candidates = [scanned[:, best]]
     left, right = np.clip(shares[[max(best - 1, 0), min(best + 1, SCAN_POINTS - 1)]], least, 1 - least)
-    if not distribution.discrete and imbalance(left) < 0 < imbalance(right):
+    if imbalance(left) < 0 < imbalance(right):
         candidates.insert(0, ends(brentq(imbalance, left, right, xtol=1e-13)))
     low, high = min(candidates, key=lambda pair: pair[1] - pair[0])
     return float(low), float(high)
+
+
+def _shortest_run(distribution: Distribution, outside: float) -> tuple[float, float]:
+    """Try the possible lower ends. Of runs equally short, take the one with most mass."""
+    first, last = distribution.ppf([outside * 1e-6, outside])
+    lows = np.unique(np.round(np.linspace(first, last, MOST_LOWER_ENDS)))
+    below = distribution.cdf(lows - 1)
+    highs = distribution.isf(np.maximum(outside - below, 0))
+    best = np.lexsort([below - distribution.cdf(highs), highs - lows])[0]
+    return float(lows[best]), float(highs[best])
 
 
 def densest_region(distribution: Distribution, level: float) -> list[tuple[float, float]]:

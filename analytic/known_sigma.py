@@ -2,19 +2,16 @@
 
 import math
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 from scipy import stats
 
-from truepost.analytic import adaptive, panels
 from truepost.analytic.blurred import Blurred
 from truepost.analytic.densities import Density, density_of
-from truepost.analytic.mean_axis import MeanAxis, centres_of, prior_reach
+from truepost.analytic.mean_table import MeanTable
 from truepost.analytic.normal_sample import Sample
 from truepost.analytic.posterior import OneParameter, Posterior
-from truepost.analytic.scale_axis import highest_moment
-from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array, Point
 from truepost.cases.distributions import Distribution
 
@@ -24,6 +21,12 @@ def known_sigma_posterior(data: Sample, mean_prior: Distribution, sigma: float) 
         spread = str(mean_prior.kind.spread)
         fixed = {**mean_prior.arguments, spread: mean_prior.arguments[spread] * sigma}
         mean_prior = replace(mean_prior, arguments=fixed, per_sigma=False)
+    posterior = _update(data, mean_prior, sigma)
+    posterior.observations = data.n
+    return posterior
+
+
+def _update(data: Sample, mean_prior: Distribution, sigma: float) -> Posterior:
     if mean_prior.name == "Flat":
         return _normal(data.mean, sigma / math.sqrt(data.n), sigma)
     if mean_prior.name != "Normal":
@@ -61,30 +64,14 @@ class _Tabulated(OneParameter):
 
     def __init__(self, data: Sample, prior: Density, sigma: float) -> None:
         self.data, self.mean_prior, self.sigma = data, prior, sigma
-        centres = centres_of(prior, data.mean if data.n else None, prior.width)
-        unit = min(prior.width, sigma / math.sqrt(data.n)) if data.n else prior.width
-        axis = MeanAxis(prior, centres, unit, prior_reach(prior) + 15 * sigma + abs(data.mean - prior.origin))
-        tail_index = math.inf if data.n else prior.tail_index
-
-        def log_density(v: Array) -> Array:
-            misfit = data.n / 2 * (axis.distance(v, data.mean) / sigma) ** 2
-            return np.asarray(
-                prior.log_density(axis.distance(v, prior.origin)) + np.log(axis.slope(v)) - misfit
-            )
-
-        grid = adaptive.integrate(
-            log_density, [axis.edges], [partial(axis.emphasis, order=highest_moment(tail_index))]
-        )
-        axis.settle_origin(panels.nodes(grid.edges[0]), grid.density)
-        table = Tabulated(grid, 0, axis, tail_index)
-        self.numerical_error, self._log_total = grid.error, grid.log_total
-        noise = np.array([sigma])
+        table = MeanTable(prior, data, sigma)
+        self.numerical_error, self._log_total = table.grid.error, table.grid.log_total
         super().__init__(
             "mu",
             table,
-            log_evidence=float(grid.log_total + data.log_likelihood_at(sigma)),
+            log_evidence=float(self._log_total + data.log_likelihood_at(sigma)),
             predictive=Blurred(
-                table, log_density, noise, np.ones(1), lambda: (table.mean(), table.var() + sigma**2)
+                table, np.array([sigma]), np.ones(1), lambda: (table.mean(), table.var() + sigma**2)
             ),
         )
 
@@ -93,7 +80,7 @@ class _Tabulated(OneParameter):
         misfit = self.data.n / 2 * ((mu - self.data.mean) / self.sigma) ** 2
         return np.asarray(self.mean_prior.at(mu) - misfit - self._log_total)
 
-    @property
+    @cached_property
     def prior(self) -> Posterior:
         return _Tabulated(Sample(), self.mean_prior, self.sigma)
 

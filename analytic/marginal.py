@@ -50,7 +50,7 @@ class Marginal(ABC):
         return -math.inf, math.inf
 
     def pdf(self, x: ArrayLike) -> Any:
-        return _elementwise(self._pdf, x)
+        return _elementwise(lambda flat: np.where(np.isinf(flat), 0.0, self._pdf(flat)), x)
 
     def logpdf(self, x: ArrayLike) -> Any:
         with np.errstate(divide="ignore"):
@@ -114,11 +114,18 @@ class Marginal(ABC):
     @cached_property
     def unit(self) -> float:
         """The standard deviation or, where there is none, half the range from 16% to 84%."""
+        return self._sd if math.isfinite(self._sd) else float(self._middle[2] - self._middle[0]) / 2
+
+    def unit_at(self, x: Array) -> Array:
+        """What the error of a quantile is measured in. Tails with no sd may reach any number of units."""
+        return np.maximum(self.unit, np.abs(x - self.median()) if math.isinf(self._sd) else 0 * x)
+
+    @cached_property
+    def _sd(self) -> float:
         try:
-            sd = self.std()
+            return self.std()
         except AccuracyError:
-            sd = math.inf
-        return sd if math.isfinite(sd) else float(self._middle[2] - self._middle[0]) / 2
+            return math.inf
 
     @cached_property
     def _middle(self) -> Array:
@@ -145,7 +152,7 @@ class ClosedForm(Marginal):
         return np.asarray(self.frozen.pmf(x) if self.discrete else self.frozen.pdf(x))
 
     def logpdf(self, x: ArrayLike) -> Any:
-        return self.frozen.logpmf(x) if self.discrete else self.frozen.logpdf(x)
+        return _elementwise(self.frozen.logpmf if self.discrete else self.frozen.logpdf, x)
 
     def _tail(self, x: Array, upper: bool) -> Array:
         return np.asarray(self.frozen.sf(x) if upper else self.frozen.cdf(x))

@@ -90,4 +90,4 @@ def centres_of(prior: Density, data_mean: float | None, prior_width: float) -> l
 def prior_reach(prior: Density) -> float:
     """How far from its centre a prior's mass, and those of its moments that exist, may lie."""
     rate = prior.tail_index - highest_moment(prior.tail_index)
-    return prior.width * math.exp(min(max(36 / rate, 36), 130))
+    return prior.width * math.exp(min(max(38 / rate, 38), 300 if prior.tail_index <= 1 else 130))

@@ -15,10 +15,10 @@ import numpy as np
 from scipy import stats
 
 from truepost.analytic.chi import ScaledChi, log_evidence_of_squares, student_t
-from truepost.analytic.densities import LOG_ROOT_TWO_PI
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.normal_sample import Sample, require_null_of_mu
 from truepost.analytic.posterior import SCALE_ALIASES, Posterior
+from truepost.analytic.special import LOG_ROOT_TWO_PI
 from truepost.cases.arrays import Array, Point
 from truepost.cases.errors import ImproperPosteriorError
 
@@ -61,7 +61,7 @@ class NormalGammaPosterior(Posterior):
     scale = "sigma"
 
     def __init__(self, start: Hyperparameters, data: Sample) -> None:
-        self.start, self.data = start, data
+        self.start, self.data, self.observations = start, data, data.n
         self.now = now = start.update(data) if data.n else start
         if now.v <= 0:
             raise ImproperPosteriorError(

@@ -11,12 +11,12 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from truepost.analytic import adaptive
-from truepost.analytic.densities import LOG_ROOT_TWO_PI
+from truepost.analytic import adaptive, panels
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.mixture import Mixture
 from truepost.analytic.normal_sample import GridPosterior
 from truepost.analytic.scale_mixture import mixture_moments
+from truepost.analytic.special import LOG_ROOT_TWO_PI
 from truepost.cases.arrays import Array, Point
 
 
@@ -38,7 +38,7 @@ class NormalMeanPosterior(GridPosterior):
                 total + np.log(error / spread) - ((data.mean - self.mean_prior.origin) / spread) ** 2 / 2
             )
 
-        return adaptive.integrate(log_density, [axis.edges], [axis.emphasis])
+        return axis.integrate(log_density)
 
     def _tau(self, sigma: Array) -> Array:
         return self.mean_prior.width * (sigma if self.per_sigma else np.ones_like(sigma))
@@ -46,7 +46,7 @@ class NormalMeanPosterior(GridPosterior):
     @cached_property
     def _origin(self) -> float:
         """Whichever of ȳ and m the posterior is nearer to."""
-        sigma = self.scale_axis.offset(self.grid.edges[0][np.argmax(self.grid.density[:: adaptive.DEGREE])])
+        sigma = self.scale_axis.offset(self.grid.edges[0][np.argmax(self.grid.density[:: panels.DEGREE])])
         tight = self.mean_prior.proper and self._tau(sigma) ** 2 * self.data.n < sigma**2
         return self.mean_prior.origin if tight else self.data.mean
 

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from truepost.analytic import adaptive
-from truepost.analytic.densities import LOG_ROOT_TWO_PI, Density
+from truepost.analytic.densities import Density
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.posterior import SCALE_ALIASES, Posterior
-from truepost.analytic.scale_axis import POWERS, ScaleAxis, ScalePrior
+from truepost.analytic.scale_axis import LONG_REACH, POWERS, REACH, ScaleAxis, ScalePrior
+from truepost.analytic.special import LOG_ROOT_TWO_PI
 from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array
 from truepost.cases.errors import InputError
@@ -58,6 +59,9 @@ class Sample:
             outside = abs(self.mean - float(np.clip(self.mean, *mean_prior.support)))
             width = distance / mean_prior.width if per_sigma else mean_prior.width * math.sqrt(self.n)
             scales += [math.hypot(self.sd, distance), math.hypot(self.sd, outside), width]
+            if not per_sigma and mean_prior.tail_index < 1:
+                # The prior's mass beyond σ is so slow to vanish that σ's tail settles late.
+                scales.append(width * math.exp(min(REACH / mean_prior.tail_index, LONG_REACH) - REACH))
         large = self.n - (not mean_prior.proper)
         return ScaleAxis("sigma", scale_prior, scales, 1 / math.sqrt(2 * self.n), (small, large))
 
@@ -66,11 +70,8 @@ class Sample:
         about = Sample(self.n, mu, self.squares + self.n * (self.mean - mu) ** 2)
         decays = (math.inf if about.squares else -self.n, self.n)
         axis = ScaleAxis("sigma", scale_prior, [about.sd], 1 / math.sqrt(2 * self.n), decays)
-        grid = adaptive.integrate(
-            lambda t: axis.log_prior(t) + about.log_likelihood(t, axis.anchor), [axis.edges], [axis.emphasis]
-        )
-        Tabulated(grid, 0, axis, axis.large_decay)  # Refuses if mass is left beyond the grid.
-        return grid.log_total + about.log_likelihood_at(axis.anchor)
+        total = axis.log_total(lambda t: axis.log_prior(t) + about.log_likelihood(t, axis.anchor))
+        return total + about.log_likelihood_at(axis.anchor)
 
 
 class GridPosterior(Posterior):
@@ -93,7 +94,7 @@ class GridPosterior(Posterior):
         self.scale_axis = sample_.scale_axis(scale_prior, mean_prior, per_sigma)
         self.grid = self._integrate()
         self.sigma = Tabulated(self.grid, 0, self.scale_axis, self.scale_axis.large_decay)
-        self.numerical_error = self.grid.error
+        self.numerical_error, self.observations = self.grid.error, sample_.n
         self._log_total = self.grid.log_total + sample_.log_likelihood_at(self.scale_axis.anchor)
         if mean_prior.proper and scale_prior.density.proper:
             self.log_evidence = float(self._log_total)
@@ -140,16 +141,18 @@ class GridPosterior(Posterior):
         return decay + (0 if follows_sigma else prior.tail_index)
 
     def _predictive_moments(self) -> tuple[float, float]:
-        mean, variance = self["mu"].mean(), self["mu"].var()
-        if math.isinf(self.sigma.mean()):
+        if self.scale_axis.large_decay <= 1:
             return math.nan, math.inf
-        return mean, variance + self.sigma.var() + self.sigma.mean() ** 2
+        return self["mu"].mean(), self["mu"].var() + self.sigma.var() + self.sigma.mean() ** 2
 
     @cached_property
     def prior(self) -> Posterior | None:
+        return self._prior_as(type(self))
+
+    def _prior_as(self, route: type["GridPosterior"]) -> Posterior | None:
         if self.log_evidence is None:
             return None
-        return type(self)(Sample(), self.mean_prior, self.per_sigma, self.scale_prior)
+        return route(Sample(), self.mean_prior, self.per_sigma, self.scale_prior)
 
     def _log_bayes_factor(self, label: str, value: float) -> float:
         """Under the null, σ keeps its prior."""

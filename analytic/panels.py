@@ -78,6 +78,6 @@ def subdivide(edges: Array, pieces: Array) -> Array:
 def gauss_rule(edges: Array) -> tuple[Array, Array]:
     """Gauss–Legendre points and weights over the panels along the last axis of `edges`."""
     half = np.diff(edges)[..., None] / 2
-    shape = (*edges.shape[:-1], -1)
+    shape = (*edges.shape[:-1], half.shape[-2] * len(_GAUSS_POINTS))
     points = edges[..., :-1, None] + half * (_GAUSS_POINTS + 1)
     return points.reshape(shape), (half * _GAUSS_WEIGHTS).reshape(shape)

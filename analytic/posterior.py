@@ -39,6 +39,8 @@ class Posterior(ABC):
     """The log marginal likelihood of the rows; None where the prior is improper."""
     numerical_error = CLOSED_FORM_ERROR
     """E such that a tail probability p is off by at most E·√p, and a moment by E of itself."""
+    observations = 0
+    """How many rows the evidence is a sum over. Each adds its rounding, even where the sum is small."""
 
     @abstractmethod
     def marginal(self, name: str, index: int | None = None) -> Any:
@@ -94,8 +96,9 @@ class Posterior(ABC):
         if self.prior is None:
             raise InputError(f"A Bayes factor needs a proper prior for {label}.")
         marginal = self[label]
-        if min(marginal.cdf(value), marginal.sf(value)) < marginal.smallest_tail * 1e7:
-            raise AccuracyError(f"{label} = {value:g} is too far out for an accurate Bayes factor.")
+        for side in (marginal, self.prior[label]):
+            if min(side.cdf(value), side.sf(value)) < side.smallest_tail * 1e7:
+                raise AccuracyError(f"{label} = {value:g} is too far out for an accurate Bayes factor.")
         ratio = float(self.prior[label].logpdf(value)) - float(marginal.logpdf(value))
         if not math.isfinite(ratio):
             raise AccuracyError(f"The density of {label} at {value:g} is zero or infinite.")
@@ -152,16 +155,21 @@ class Posterior(ABC):
     @cached_property
     def error_bound(self) -> float:
         """A bound on the error of means, sds and 0.1% to 99.9% quantiles in posterior sd, and of the
-        log evidence. It includes their rounding to doubles."""
-        bound = self.numerical_error + 4 * math.ulp(self.log_evidence or 0.0)
+        log evidence. It includes their rounding to doubles.
+
+        Where there is no sd, the unit is `Marginal.unit` or, if larger, the distance from the median.
+        """
+        bound = self.numerical_error
+        if self.log_evidence is not None:
+            bound += 4 * math.ulp(abs(self.log_evidence) + 2 * self.observations)
         tails = np.minimum(_BOUNDED_QUANTILES, 1 - _BOUNDED_QUANTILES)
         for label in self.entries:
             marginal = self[label]
             points = marginal.ppf(_BOUNDED_QUANTILES)
-            with np.errstate(divide="ignore"):
+            with np.errstate(all="ignore"):
                 moved = self.numerical_error * np.sqrt(tails) / marginal.pdf(points)
-            moved = np.where(np.isfinite(moved), moved, 0) + 4 * np.spacing(np.abs(points))
-            bound = max(bound, float(moved.max()) / marginal.unit)
+                moved = np.where(np.isfinite(moved), moved, 0) + 4 * np.spacing(np.abs(points))
+                bound = max(bound, float(np.nanmax(moved / marginal.unit_at(points), initial=0)))
         return bound
 
     def to_pandas(self, level: float = 0.95) -> Any:

@@ -16,9 +16,9 @@ from scipy import linalg
 
 from truepost.analytic.adaptive import LARGEST_ERROR
 from truepost.analytic.chi import ScaledChi, log_evidence_of_squares, student_t
-from truepost.analytic.densities import LOG_ROOT_TWO_PI
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.posterior import SCALE_ALIASES, Posterior
+from truepost.analytic.special import LOG_ROOT_TWO_PI
 from truepost.cases.arrays import Array, Point
 from truepost.cases.errors import AccuracyError, ImproperPosteriorError
 from truepost.cases.priors import Prior
@@ -45,15 +45,15 @@ class RegressionPosterior(Posterior):
     def marginal(self, name: str, index: int | None = None) -> Marginal:
         if index is None:
             return self.chi.marginal(name)
-        return self._student_t(self.m[index], math.hypot(*self._inverse_root[index]))
+        return self._student_t(float(self.m[index]), math.hypot(*self._inverse_root[index]))
 
     @cached_property
     def predictive(self) -> Marginal:
         spread = linalg.solve_triangular(self.root, self._typical_row, trans="T")
-        return self._student_t(self._typical_row @ self.m, math.hypot(1, *spread))
+        return self._student_t(float(self._typical_row @ self.m), math.hypot(1, *spread))
 
     def _student_t(self, centre: float, multiple: float) -> Marginal:
-        return student_t(self.chi.v, float(centre), multiple * math.sqrt(self.chi.squares / self.chi.v))
+        return student_t(self.chi.v, centre, multiple * math.sqrt(self.chi.squares / self.chi.v))
 
     def _whitened(self, point: Point) -> Array:
         return np.asarray((point["beta"] - self.m) @ self.root.T / np.asarray(point["sigma"])[..., None])
@@ -103,6 +103,7 @@ def regression_posterior(data: Regression, prior: Prior) -> Posterior:
         shrinkage = float(np.log(np.diag(root0) / np.diag(root)).sum())
         posterior.log_evidence = shrinkage + log_evidence_of_squares(v0, squares0, n, squares)
     posterior.numerical_error += error
+    posterior.observations = n
     return posterior
 
 
@@ -114,6 +115,8 @@ def _least_squares(
     lengths = np.linalg.norm(rows, axis=0)
     condition = float(np.linalg.cond(root / lengths)) if lengths.all() else math.inf
     if condition * _EPSILON > 1e-2:
+        if prior_squares:
+            raise _too_collinear(condition)
         raise ImproperPosteriorError(
             "The posterior is improper: some predictors are linear combinations of the others. "
             "Drop one, or use a NormalInverseGamma prior with more weight."
@@ -135,8 +138,12 @@ def _least_squares(
         len(rows)
     )
     if error > LARGEST_ERROR:
-        raise AccuracyError(
-            f"The exact posterior can't be computed to {LARGEST_ERROR:g}: the predictors are too nearly "
-            f"collinear (condition number {condition:.1e}), or y is too large for its noise. Centre them."
-        )
+        raise _too_collinear(condition)
     return fit.astype(float), root * np.sign(np.diag(root))[:, None], squares, error
+
+
+def _too_collinear(condition: float) -> AccuracyError:
+    return AccuracyError(
+        f"The exact posterior can't be computed to {LARGEST_ERROR:g}: the predictors are too nearly "
+        f"collinear (condition number {condition:.1e}), or y is too large for its noise. Centre them."
+    )

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from truepost.analytic import adaptive
 from truepost.analytic.densities import Density, density_of
 from truepost.analytic.marginal import Marginal, Power
 from truepost.analytic.tabulated import Tabulated
@@ -17,7 +18,9 @@ from truepost.cases.errors import AccuracyError, ImproperPosteriorError, PriorEr
 POWERS = {"sigma2": 2.0, "phi": -2.0}
 # How far, in t, the grid looks beyond every scale in the problem. The shorter reach serves for
 # power tails that are spent by then; with the longer one σ⁴ still fits in a double.
-REACH, LONG_REACH = 45.0, 130.0
+REACH, LONG_REACH = 32.0, 130.0
+# A slower tail is followed until it is spent, or to this |log σ|, where σ² still fits in a double.
+FARTHEST = 340.0
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class ScaleAxis:
     ) -> None:
         self.prior, self.support = prior, prior.support
         self.small_decay, self.large_decay = (
-            own + other for own, other in zip(prior.decays, decays, strict=True)
+            round(own + other, 12) for own, other in zip(prior.decays, decays, strict=True)
         )
         if self.small_decay <= 0:
             raise ImproperPosteriorError(
@@ -100,10 +103,11 @@ class ScaleAxis:
         with np.errstate(divide="ignore"):
             bounds = np.log(np.array(self.support) / self.anchor)
         known = np.clip(np.log(np.array(marks) / self.anchor), *bounds)
-        low = max(known.min() - _reach(self.small_decay, self.support[0] > 0), bounds[0])
-        high = min(known.max() + _reach(self.large_decay, self.support[1] < math.inf), bounds[1])
-        if max(abs(low + math.log(self.anchor)), abs(high + math.log(self.anchor))) > 340:
+        lowest, highest = np.array([-FARTHEST, FARTHEST]) - math.log(self.anchor)
+        if not lowest < known.min() - REACH < known.max() + REACH < highest:
             raise AccuracyError(f"The scales of the data and of the prior of {name} are too far apart.")
+        low = bounds[0] if self.support[0] > 0 else max(known.min() - _reach(self.small_decay), lowest)
+        high = bounds[1] if bounds[1] < math.inf else min(known.max() + _reach(self.large_decay), highest)
         self.ends = (low if low > bounds[0] else -math.inf, high if high < bounds[1] else math.inf)
         steps = 3 * sharpness * 3.0 ** np.arange(math.ceil(math.log(100 / sharpness, 3)))
         # A landmark next to the anchor would only add a sliver.
@@ -122,8 +126,21 @@ class ScaleAxis:
     def log_prior(self, t: Array) -> Array:
         return self.prior.log_density_of_log(self.offset(t))
 
+    def integrate(self, log_density: Callable[[Array], Array]) -> adaptive.Grid:
+        """The grid for a density of this coordinate alone."""
+        return adaptive.integrate(log_density, [self.edges], [self.emphasis])
+
+    def log_total(self, log_density: Callable[[Array], Array]) -> float:
+        """The log of a density's integral."""
+        grid = self.integrate(log_density)
+        Tabulated(grid, 0, self, self.large_decay)  # Refuses if mass is left beyond the grid.
+        return grid.log_total
+
     def emphasis(self, t: Array, peak: float) -> Array:
-        return np.asarray(1 + np.exp(highest_moment(self.large_decay) * (t - peak)))
+        """The weight of the highest moments that exist, up to the variances of σ² and of φ."""
+        up = max(highest_moment(self.large_decay), 2 * highest_moment(self.large_decay / 2))
+        down = 2 * highest_moment(self.small_decay / 2)
+        return np.asarray(np.exp(np.minimum(np.maximum(up * (t - peak), down * (peak - t)), 560)))
 
     def to_log_density(self, sigma: Array, log_density_of_t: Callable[[Array], Array]) -> Array:
         """Turn a log density of t into that of σ, which is −∞ outside the support."""
@@ -135,14 +152,8 @@ class ScaleAxis:
     def raised(self, table: Tabulated, power: float) -> Marginal:
         """The marginal of the scale to a power."""
 
-        @cache
-        def moments() -> tuple[float, float]:
-            decay = self.large_decay if power > 0 else self.small_decay
-            rates = [decay - order * abs(power) for order in (1, 2)]
-            # Only the tail toward ∞ is continued past the grid.
-            first, second = (rate if power > 0 or rate <= 0 else math.inf for rate in rates)
-            return table.moments(lambda t: self.offset(t) ** power, (first, second))
-
+        indices = (math.inf, self.large_decay / power) if power > 0 else (self.small_decay / -power, math.inf)
+        moments = cache(lambda: table.moments(lambda t: self.offset(t) ** power, indices, abs(power)))
         return Power(table, power, moments)
 
 
@@ -151,5 +162,5 @@ def highest_moment(tail_index: float) -> int:
     return (tail_index > 1) + (tail_index > 2)
 
 
-def _reach(decay: float, bounded: bool) -> float:
-    return math.inf if bounded else REACH if 0.8 <= decay < math.inf else LONG_REACH
+def _reach(decay: float) -> float:
+    return max(REACH, 36 / decay) if decay < math.inf else LONG_REACH

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array
 
@@ -17,12 +19,12 @@ def mixture_moments(
     if tail_index <= 1:
         return math.nan, math.inf
     size = float(given(scale.axis.coordinate(scale.ppf([0.5])))[1][0])
-    offset = scale.expect(lambda t: given(t)[0], scale.tail_index, size)
+    offset = scale.expect(lambda t: given(t)[0], (math.inf, scale.tail_index), size)
     if tail_index <= 2:
         return origin + offset, math.inf
 
     def square(t: Array) -> Array:
         centre, sd = given(t)
-        return (centre - offset) ** 2 + sd**2
+        return np.asarray((centre - offset) ** 2 + sd**2)
 
-    return origin + offset, scale.expect(square, min(tail_index - 2, scale.tail_index))
+    return origin + offset, scale.expect(square, (math.inf, min(tail_index - 2, scale.tail_index)))

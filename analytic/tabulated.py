@@ -16,6 +16,8 @@ from truepost.cases.errors import AccuracyError
 
 # Over this much of a log axis, 16 Gauss points integrate Φ(x·e^−t) to 1e-12.
 WIDEST_PIECE = 1.5
+# Mass that the search may leave past its ends, which is then below the least error that a grid states.
+MOST_MASS_BEYOND = 1e-14
 
 
 class Axis(Protocol):
@@ -34,6 +36,18 @@ class Axis(Protocol):
     def slope(self, u: Array) -> Array: ...
 
 
+def continued(u: Array, values: Array, decay: float) -> tuple[float, float]:
+    """The integral beyond u[0] of values that should fall off at the rate `decay`, and its error.
+
+    The error comes from the rate at which they do fall off, from u[1] to u[0].
+    """
+    if values[0] == 0:
+        return 0.0, 0.0
+    seen = float(np.log(abs(values[1] / values[0])) / abs(u[1] - u[0]))
+    part = float(values[0]) / decay
+    return part, abs(float(values[0]) / max(seen, 1e-6) - part)
+
+
 class Tabulated(Marginal):
     """The marginal of one axis of a `Grid`. Its moments exist below the order `tail_index`."""
 
@@ -50,12 +64,13 @@ class Tabulated(Marginal):
         self._mass = np.maximum(self._integral.sum(axis=1), 0)
         self._below = np.cumsum(self._mass) - self._mass
         self._above = np.cumsum(self._mass[::-1])[::-1]
-        for end, limit, at in zip(self.edges[[0, -1]], axis.ends, (0, -1), strict=True):
-            if end == limit and self._values[at] > 1e-13:
-                raise AccuracyError(
-                    "The posterior is so diffuse that part of its mass lies beyond the range of double "
-                    "precision. Use more data or a prior with lighter tails."
-                )
+        with np.errstate(all="ignore"):
+            mass_beyond = self._beyond(np.ones_like, (math.inf, math.inf))[1]
+        if mass_beyond > MOST_MASS_BEYOND:
+            raise AccuracyError(
+                "The distribution is so diffuse that part of its mass lies beyond the range of double "
+                "precision. Use more data or a prior with lighter tails."
+            )
 
     def support(self) -> tuple[float, float]:
         return self.axis.support
@@ -70,7 +85,10 @@ class Tabulated(Marginal):
         return np.asarray(np.maximum(panels.evaluate(self._series, *panels.locate(self.edges, u)), 0))
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        u = self.axis.coordinate(x - self.axis.origin)
+        return self.tail_at(self.axis.coordinate(x - self.axis.origin), upper)
+
+    def tail_at(self, u: Array, upper: bool) -> Array:
+        """The probability below a coordinate, or above it."""
         panel, place = panels.locate(self.edges, u)
         part = panels.evaluate(self._integral, panel, place)
         tail = self._above[panel] - part if upper else self._below[panel] + part
@@ -110,45 +128,60 @@ class Tabulated(Marginal):
                 pieces, np.where(self._mass > 1e-18, np.ceil(np.minimum(travel / 3, 2000)), 1)
             )
         u, weights = panels.gauss_rule(panels.subdivide(self.edges, pieces))
-        return u, weights * self._density(u)
+        weights = weights * self._density(u)
+        return u, weights / weights.sum()
 
     @cached_property
     def _plain_rule(self) -> tuple[Array, Array]:
         return self.rule()
 
-    def expect(self, function: Callable[[Array], Array], decay: float = math.inf, size: float = 0) -> float:
+    def expect(
+        self, function: Callable[[Array], Array], decays: tuple[float, float], size: float = 0
+    ) -> float:
         """The mean of a function of the coordinate, accurate relative to itself or to `size`.
 
-        Beyond the last edge, the function times the density falls off at the rate `decay`.
+        Beyond the first and last edges, the function times the density falls off at the rates `decays`.
         """
         u, weights = self._plain_rule
-        values = function(u)
-        at_edges = function(self.edges)
-        ends = at_edges[[0, -1]] * self._values[[0, -1]]
-        total = float(values @ weights + ends[1] / decay)
-        doubt = float(np.maximum(np.abs(at_edges[1:]), np.abs(at_edges[:-1])) @ self._errors)
-        for at, continued in ((0, False), (-1, math.isfinite(decay))):
-            at_bound = math.isinf(self.axis.ends[at]) and self._values[at] > 1e-20
-            doubt += 0 if continued or at_bound else abs(ends[at])
-        if not doubt <= LARGEST_ERROR * max(float(np.abs(values) @ weights), abs(total), size):
-            raise AccuracyError("This moment lies too far out in the posterior's tail to be computed.")
+        with np.errstate(all="ignore"):
+            values, at_edges = function(u), np.abs(function(self.edges))
+            beyond, doubt = self._beyond(function, decays)
+            total = float(values @ weights) + beyond
+            doubt += float(np.maximum(at_edges[1:], at_edges[:-1]) @ self._errors)
+            if not doubt <= LARGEST_ERROR * max(float(np.abs(values) @ weights), abs(total), size) < math.inf:
+                raise AccuracyError("This moment lies too far out in the posterior's tail to be computed.")
         return total
 
-    def moments(self, function: Callable[[Array], Array], decays: tuple[float, float]) -> tuple[float, float]:
-        """The mean and variance of a function; each is infinite unless its rate of decay is positive."""
-        if decays[0] <= 0:
+    def _beyond(self, function: Callable[[Array], Array], decays: tuple[float, float]) -> tuple[float, float]:
+        """The part of a mean that lies past the edges, and its error."""
+        u, total, doubt = panels.nodes(self.edges), 0.0, 0.0
+        for limit, decay, last in zip(self.axis.ends, decays, ([0, 5], [-1, -6]), strict=True):
+            if u[last[0]] == limit:
+                part, error = continued(u[last], function(u[last]) * self._values[last], decay)
+                total, doubt = total + part, doubt + error
+        return total, doubt
+
+    def moments(
+        self, function: Callable[[Array], Array], indices: tuple[float, float], power: float = 1
+    ) -> tuple[float, float]:
+        """The mean and variance of a function that grows as the quantity to a `power`.
+
+        Toward each end, its moments exist below the order in `indices`.
+        """
+        low, high = indices
+        if min(indices) <= 1:
             return math.inf, math.inf
-        mean = self.expect(function, decays[0])
-        if decays[1] <= 0:
+        mean = self.expect(function, (power * (low - 1), power * (high - 1)))
+        if min(indices) <= 2:
             return mean, math.inf
-        return mean, self.expect(lambda u: (function(u) - mean) ** 2, decays[1])
+        return mean, self.expect(lambda u: (function(u) - mean) ** 2, (power * (low - 2), power * (high - 2)))
 
     @cached_property
     def _moments(self) -> tuple[float, float]:
-        offset, variance = self.moments(self.axis.offset, (self.tail_index - 1, self.tail_index - 2))
-        if math.isinf(offset) and math.isinf(self.axis.support[0]):
-            offset = math.nan
-        return self.axis.origin + offset, variance
+        one_sided = math.isfinite(self.axis.support[0])
+        indices = (math.inf if one_sided else self.tail_index, self.tail_index)
+        offset, variance = self.moments(self.axis.offset, indices)
+        return math.nan if math.isinf(offset) and not one_sided else self.axis.origin + offset, variance
 
     def mean(self) -> float:
         return self._moments[0]

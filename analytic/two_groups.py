@@ -11,14 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
-from truepost.analytic import adaptive
-from truepost.analytic.densities import POSITIVE, Density
+from truepost.analytic.beta import odds_of_beta
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.mixture import Mixture
 from truepost.analytic.normal_gamma import NormalGammaPosterior
 from truepost.analytic.posterior import SCALE_ALIASES, Posterior
-from truepost.analytic.scale_axis import ScaleAxis, ScalePrior
-from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array, Point
 
 
@@ -33,8 +30,9 @@ class TwoGroupsPosterior(Posterior):
         self.derived = {"difference": lambda point: point["mu"][..., 0] - point["mu"][..., 1]}
         first, second = (group.log_evidence for group in groups)
         self.log_evidence = None if first is None or second is None else first + second
-        self._odds, grid_error = _odds_of_share(groups[0].now.v, groups[1].now.v)
+        self._odds, grid_error = odds_of_beta(groups[0].now.v / 2, groups[1].now.v / 2)
         self.numerical_error += grid_error
+        self.observations = sum(group.observations for group in groups)
 
     def marginal(self, name: str, index: int | None = None) -> Marginal:
         return self._difference(0) if index is None else self.groups[index][name]
@@ -87,20 +85,3 @@ class TwoGroupsPosterior(Posterior):
             for label, group in zip(self.group_labels, self.groups, strict=True)
             for name, value in group.hyperparameters.items()
         }
-
-
-def _odds_of_share(v1: float, v2: float) -> tuple[Tabulated, float]:
-    """The distribution of X₁/X₂, and its error."""
-    flat_in_log = ScalePrior(Density(lambda x: -np.log(x), support=POSITIVE, proper=False), 1.0)
-    axis = ScaleAxis(
-        "the variance ratio", flat_in_log, [v1 / v2], math.sqrt(2 / v1 + 2 / v2), (v1 / 2, v2 / 2)
-    )
-    few, many, sign = (v1, v2, 1) if v1 < v2 else (v2, v1, -1)
-
-    def log_density(t: Array) -> Array:
-        return np.asarray(
-            few / 2 * sign * t - (few + many) / 2 * np.log1p(few / (few + many) * np.expm1(sign * t))
-        )
-
-    grid = adaptive.integrate(log_density, [axis.edges], [lambda t, peak: np.ones_like(t)])
-    return Tabulated(grid, 0, axis, v2 / 2), grid.error
