@@ -57,7 +57,7 @@ def read_draws(paths: Sequence[str | Path], decimal: str | None = None) -> xr.Da
 
 def _from_netcdf(content: bytes, source: str) -> dict[str, xr.Dataset]:
     try:
-        with xr.open_datatree(io.BytesIO(content), create_default_indexes=False) as tree:
+        with xr.open_datatree(io.BytesIO(content), engine="h5netcdf", create_default_indexes=False) as tree:
             posterior = tree.children.get("posterior", tree).to_dataset()
             stats = tree.children.get("sample_stats", xr.DataTree()).to_dataset()
             if not posterior.data_vars:
@@ -69,7 +69,7 @@ def _from_netcdf(content: bytes, source: str) -> dict[str, xr.Dataset]:
     except DataError:
         raise
     except (OSError, ValueError, KeyError, TypeError, IndexError, RuntimeError) as problem:
-        raise DataError(f"Can't read {source} as NetCDF: {problem}") from None
+        raise DataError(f"Can't read {source} as NetCDF-4: {problem}") from None
     # Indexes would have been read in full before the size was known, so they are made only now.
     return {
         name: group.assign_coords({key: group[key].values for key in group.dims if key in group.coords})

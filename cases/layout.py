@@ -53,7 +53,8 @@ def find_header(rows: list[Row], wanted: Sequence[str]) -> int:
         return max(at for at in named if at < end)
     sizes = [sum(map(bool, row)) for row in rows]
     if not numeric:
-        return sizes.index(max(sizes))
+        lines = {at: "".join(row) for at, row in enumerate(rows) if sizes[at]}
+        return sizes.index(max(sizes)) if max(sizes) > 1 else _lone_heading(lines)
     usual = Counter(sizes[at] for at in numeric).most_common(1)[0][0]
     first = next(at for at in numeric if sizes[at] >= usual)
     above = [at for at in range(first) if sizes[at] and not is_remark(rows[at])]
@@ -98,10 +99,12 @@ def first_observation(rows: list[Row], header: int) -> int:
 def table_of(source: str, headings: Row, body: pl.DataFrame, first_row: int) -> Table:
     """The table of the text cells below a header, without blank rows, remarks and unused columns."""
     cells = numbered(body, first_row)
-    filled = cells.select(pl.exclude(ROW).str.contains(r"\S").fill_null(False))
+    # On `cells`, whose row numbers are chunked differently, polars would first copy every cell.
+    filled = body.select(pl.all().str.contains(r"\S").fill_null(False))
     written = filled.select(pl.any_horizontal(pl.all())).to_series()
     kept = written.clone().scatter(_remarks(source, cells), False)
-    cells, filled = cells.filter(kept), filled.filter(kept)
+    if not kept.all():
+        cells, filled = cells.filter(kept), filled.filter(kept)
     if cells.is_empty():
         raise DataError(f"{source} has no rows of data.")
     used = [at for at, column in enumerate(filled) if column.any()]
@@ -115,9 +118,8 @@ def table_of(source: str, headings: Row, body: pl.DataFrame, first_row: int) -> 
             "Does a number or a text hold the separator, without quotes?"
         )
     shown = sorted({*used, *(at for at, heading in enumerate(headings) if heading)})
-    table = Table(
-        source, [headings[at].removeprefix("# ") for at in shown], cells.select(*map(str, shown), ROW)
-    )
+    columns = pl.DataFrame([*map(cells.to_series, shown), cells[ROW]])
+    table = Table(source, [headings[at].removeprefix("# ") for at in shown], columns)
     if len(shown) == 1:
         # In a single column, a blank row among the values is an empty cell.
         top = 0 if named else cells[ROW][0] - first_row
@@ -127,10 +129,9 @@ def table_of(source: str, headings: Row, body: pl.DataFrame, first_row: int) -> 
 
 def _remarks(source: str, cells: pl.DataFrame) -> pl.Series:
     """The positions of the comments and notes among the rows."""
-    first = cells.to_series(0)
-    positions = first.str.contains(f"{_REMARK}|{_LONE_REMARK}").arg_true()
+    likely = cells["0"].str.contains(f"{_REMARK}|{_LONE_REMARK}")
     rest = pl.concat_str(pl.lit(""), pl.exclude("0", ROW), ignore_nulls=True)
-    found = cells[positions].with_columns(rest=rest, at=positions)
+    found = cells.filter(likely).with_columns(rest=rest, at=likely.arg_true())
     found = found.filter(pl.col("0").str.contains(_REMARK) | ~pl.col("rest").str.contains(r"\S"))
     if not (doubtful := found.filter(pl.col("rest").str.contains(r"\d"))).is_empty():
         raise DataError(

@@ -83,9 +83,10 @@ class Table:
 
     def refuse_summaries(self, used: pl.Series | None = None) -> None:
         """Refuse a label such as "Total" in the last rows, or in the last of those that are `used`."""
-        last = (self.cells if used is None else self.cells[used.arg_true().tail(_FOOTER_ROWS)]).tail(
-            _FOOTER_ROWS
-        )
+        end = len(self.cells) if used is None else sum(used.arg_true().tail(1) + 1)
+        last = self.cells[:end].tail(_FOOTER_ROWS)
+        if used is not None:
+            last = last.filter(used[:end].tail(_FOOTER_ROWS))
         for column in last.select(pl.col(pl.String)):
             for at in column.str.contains(_SUMMARY_LABEL).arg_true():
                 # A label that recurs is a category, as in "total" and "dissolved".
@@ -106,8 +107,8 @@ class Table:
 
 def numbered(frame: pl.DataFrame, first_row: int) -> pl.DataFrame:
     """The columns as `Table.cells` holds them."""
-    rows = pl.int_range(first_row, first_row + len(frame), dtype=pl.UInt32, eager=True)
-    return pl.DataFrame([*(column.alias(str(at)) for at, column in enumerate(frame)), rows.alias(ROW)])
+    by_position = frame.rename({name: str(at) for at, name in enumerate(frame.columns)})
+    return by_position.with_row_index(ROW, first_row).select(pl.exclude(ROW), ROW)
 
 
 def folded(name: str) -> str:
