@@ -36,7 +36,8 @@ def shortest_interval(distribution: Distribution, level: float) -> tuple[float, 
 
     def imbalance(share: float) -> float:
         low, high = distribution.pdf(ends(share))
-        return float(np.nan_to_num((low - high) / (low + high), nan=1.0 if low > high else -1.0))
+        with np.errstate(invalid="ignore"):
+            return float(np.nan_to_num((low - high) / (low + high), nan=1.0 if low > high else -1.0))
 
     shares = np.linspace(0, 1, SCAN_POINTS)
     scanned = ends(shares)

@@ -28,6 +28,8 @@ class Marginal(ABC):
     discrete = False
     smallest_tail = 0.0
     """Tail probabilities below this are only known to be below it."""
+    extrapolation_error = 0.0
+    """The relative error that continuing a tail past the grid has left in the moments computed so far."""
 
     @abstractmethod
     def _pdf(self, x: Array) -> Array: ...
@@ -76,8 +78,8 @@ class Marginal(ABC):
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """The equal-tailed interval."""
-        low, high = self._either_tail(np.full(2, (1 - _level(level)) / 2), np.array([False, True]))
-        return float(low), float(high)
+        tail = (1 - _level(level)) / 2
+        return float(self.ppf(tail)), float(self.isf(tail))
 
     def hdi(self, level: float = 0.95) -> tuple[float, float]:
         """The shortest interval that holds `level` of the mass. See `hdr` for several modes."""
@@ -173,10 +175,12 @@ class ClosedForm(Marginal):
 
 
 class Power(Marginal):
-    """A positive quantity raised to a power. `moments` gives the result's mean and variance."""
+    """A positive quantity raised to a power. `mean` and `var` give the result's moments."""
 
-    def __init__(self, base: Marginal, power: float, moments: Callable[[], tuple[float, float]]) -> None:
-        self.base, self.power, self._moments = base, power, moments
+    def __init__(
+        self, base: Marginal, power: float, mean: Callable[[], float], var: Callable[[], float]
+    ) -> None:
+        self.base, self.power, self._mean, self._var = base, power, mean, var
         self.smallest_tail = base.smallest_tail
 
     def _root(self, x: Array) -> Array:
@@ -194,10 +198,10 @@ class Power(Marginal):
         return self.base._quantile(tail, upper == (self.power > 0)) ** self.power
 
     def mean(self) -> float:
-        return self._moments()[0]
+        return self._mean()
 
     def var(self) -> float:
-        return self._moments()[1]
+        return self._var()
 
     def support(self) -> tuple[float, float]:
         with np.errstate(divide="ignore"):

@@ -13,7 +13,7 @@ from truepost.analytic import adaptive
 from truepost.analytic.densities import Density
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.posterior import SCALE_ALIASES, Posterior
-from truepost.analytic.scale_axis import LONG_REACH, POWERS, REACH, ScaleAxis, ScalePrior
+from truepost.analytic.scale_axis import POWERS, ScaleAxis, ScalePrior
 from truepost.analytic.special import LOG_ROOT_TWO_PI
 from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array
@@ -59,9 +59,6 @@ class Sample:
             outside = abs(self.mean - float(np.clip(self.mean, *mean_prior.support)))
             width = distance / mean_prior.width if per_sigma else mean_prior.width * math.sqrt(self.n)
             scales += [math.hypot(self.sd, distance), math.hypot(self.sd, outside), width]
-            if not per_sigma and mean_prior.tail_index < 1:
-                # The prior's mass beyond σ is so slow to vanish that σ's tail settles late.
-                scales.append(width * math.exp(min(REACH / mean_prior.tail_index, LONG_REACH) - REACH))
         large = self.n - (not mean_prior.proper)
         return ScaleAxis("sigma", scale_prior, scales, 1 / math.sqrt(2 * self.n), (small, large))
 

@@ -170,6 +170,7 @@ class Posterior(ABC):
                 moved = self.numerical_error * np.sqrt(tails) / marginal.pdf(points)
                 moved = np.where(np.isfinite(moved), moved, 0) + 4 * np.spacing(np.abs(points))
                 bound = max(bound, float(np.nanmax(moved / marginal.unit_at(points), initial=0)))
+            bound = max(bound, marginal.extrapolation_error)
         return bound
 
     def to_pandas(self, level: float = 0.95) -> Any:

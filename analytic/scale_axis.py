@@ -152,9 +152,15 @@ class ScaleAxis:
     def raised(self, table: Tabulated, power: float) -> Marginal:
         """The marginal of the scale to a power."""
 
-        indices = (math.inf, self.large_decay / power) if power > 0 else (self.small_decay / -power, math.inf)
-        moments = cache(lambda: table.moments(lambda t: self.offset(t) ** power, indices, abs(power)))
-        return Power(table, power, moments)
+        def moment(order: int, centre: float) -> float:
+            decay = (self.large_decay if power > 0 else self.small_decay) - order * abs(power)
+            if decay <= 0:
+                return math.inf
+            decays = (math.inf, decay) if power > 0 else (decay, math.inf)
+            return table.expect(lambda t: (self.offset(t) ** power - centre) ** order, decays)
+
+        mean = cache(lambda: moment(1, 0))
+        return Power(table, power, mean, cache(lambda: moment(2, mean())))
 
 
 def highest_moment(tail_index: float) -> int:

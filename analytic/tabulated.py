@@ -145,11 +145,14 @@ class Tabulated(Marginal):
         u, weights = self._plain_rule
         with np.errstate(all="ignore"):
             values, at_edges = function(u), np.abs(function(self.edges))
-            beyond, doubt = self._beyond(function, decays)
+            beyond, beyond_error = self._beyond(function, decays)
             total = float(values @ weights) + beyond
-            doubt += float(np.maximum(at_edges[1:], at_edges[:-1]) @ self._errors)
-            if not doubt <= LARGEST_ERROR * max(float(np.abs(values) @ weights), abs(total), size) < math.inf:
-                raise AccuracyError("This moment lies too far out in the posterior's tail to be computed.")
+            doubt = beyond_error + float(np.maximum(at_edges[1:], at_edges[:-1]) @ self._errors)
+            size = max(float(np.abs(values) @ weights), abs(total), size)
+        if not doubt <= LARGEST_ERROR * size < math.inf:
+            raise AccuracyError("This moment lies too far out in the posterior's tail to be computed.")
+        if beyond_error:
+            self.extrapolation_error = max(self.extrapolation_error, beyond_error / size)
         return total
 
     def _beyond(self, function: Callable[[Array], Array], decays: tuple[float, float]) -> tuple[float, float]:
@@ -161,30 +164,22 @@ class Tabulated(Marginal):
                 total, doubt = total + part, doubt + error
         return total, doubt
 
-    def moments(
-        self, function: Callable[[Array], Array], indices: tuple[float, float], power: float = 1
-    ) -> tuple[float, float]:
-        """The mean and variance of a function that grows as the quantity to a `power`.
-
-        Toward each end, its moments exist below the order in `indices`.
-        """
-        low, high = indices
-        if min(indices) <= 1:
-            return math.inf, math.inf
-        mean = self.expect(function, (power * (low - 1), power * (high - 1)))
-        if min(indices) <= 2:
-            return mean, math.inf
-        return mean, self.expect(lambda u: (function(u) - mean) ** 2, (power * (low - 2), power * (high - 2)))
+    def _own_moment(self, function: Callable[[Array], Array], order: int) -> float:
+        decay = self.tail_index - order
+        return self.expect(function, (decay if math.isinf(self.axis.support[0]) else math.inf, decay))
 
     @cached_property
-    def _moments(self) -> tuple[float, float]:
-        one_sided = math.isfinite(self.axis.support[0])
-        indices = (math.inf if one_sided else self.tail_index, self.tail_index)
-        offset, variance = self.moments(self.axis.offset, indices)
-        return math.nan if math.isinf(offset) and not one_sided else self.axis.origin + offset, variance
+    def _mean_offset(self) -> float:
+        return self._own_moment(self.axis.offset, 1)
+
+    @cached_property
+    def _variance(self) -> float:
+        return self._own_moment(lambda u: (self.axis.offset(u) - self._mean_offset) ** 2, 2)
 
     def mean(self) -> float:
-        return self._moments[0]
+        if self.tail_index <= 1:
+            return math.nan if math.isinf(self.axis.support[0]) else math.inf
+        return self.axis.origin + self._mean_offset
 
     def var(self) -> float:
-        return self._moments[1]
+        return self._variance if self.tail_index > 2 else math.inf

@@ -167,6 +167,11 @@ def test_beta_binomial(k, n, alpha, beta):
     assert list(posterior.predictive.ppf(LEVELS)) == list(np.searchsorted(np.cumsum(mass), LEVELS))
 
 
+def test_an_interval_at_a_pole_of_the_density():
+    rate = exact_posterior(Case(Poisson(0, 10), "rate ~ Gamma(0.001, 0.001)"))["rate"]
+    assert rate.hdi(0.9) == pytest.approx((0, special.gammaincinv(0.001, 0.9) / 10.001), rel=1e-9, abs=0)
+
+
 def test_a_null_at_the_boundary():
     posterior = exact_posterior(Case(Binomial(0, 9), "p ~ Beta(0.5, 2)"))
     assert posterior.log_bayes_factor(p=0) == pytest.approx(posterior.log_evidence)

@@ -183,6 +183,14 @@ def test_what_doubles_cannot_hold_is_refused():
         solved((1, 0, 0), "mu ~ Normal(0, 1); sigma ~ Gamma(0.001, 0.001)")
 
 
+def test_a_vague_conjugate_prior_has_tails_beyond_1e154():
+    mu = solved((5, 3, 2), "NormalGamma(m0=0, n0=1, s2_0=1, v0=0.002)").prior["mu"]
+    tail = float(mpmath.betainc(0.001, 0.5, 0, 0.002 / mpmath.mpf(1e200) ** 2, regularized=True) / 2)
+    assert (mu.sf(1e200), mu.cdf(-1e200), 1 - mu.cdf(1e200)) == pytest.approx([tail] * 3, rel=1e-12)
+    assert mu.isf(tail) == pytest.approx(1e200, rel=1e-9)
+    assert mu.interval(0.95) == (-math.inf, math.inf)
+
+
 def test_updating_in_batches_equals_updating_at_once():
     rows = np.random.default_rng(0).normal(50, 20, 30)
     whole, first = exact_posterior(Case(rows, CONJUGATE)), exact_posterior(Case(rows[:1], CONJUGATE))
