@@ -33,7 +33,7 @@ _NOISE_OF_DOUBLES = 1e-11
 
 type LogDensity = Callable[..., Array]
 type Emphasis = Callable[[Array, float], Array]
-"""Given coordinates and the peak's, the weight that the highest moment wanted puts on them."""
+"""Given coordinates and the peak's, the weight that each moment wanted puts on them, as rows."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,9 @@ def integrate(log_density: LogDensity, edges: Sequence[Array], emphases: Sequenc
                 continue
             if noise > LARGEST_ERROR:
                 break
-            weights = [weigh(u, u[at]) for weigh, u, at in zip(emphases, points, peak, strict=True)]
+            weights = [
+                np.atleast_2d(weigh(u, u[at])) for weigh, u, at in zip(emphases, points, peak, strict=True)
+            ]
             fit = _Fit(np.maximum(logs - top, -1e300).astype(float), edges, weights, noise)
             if fit.resolved:
                 if (grid := fit.grid(top)).error > LARGEST_ERROR:
@@ -120,7 +122,7 @@ def _around_hidden_peaks(logs: Array, points: Sequence[Array], top: float) -> li
             with np.errstate(all="ignore"):
                 slopes.append(np.where(side == at, np.inf, np.abs((heights - beside) / (u[side] - u[at]))))
         # Where the log density is concave, either side's slope bounds the rise within one gap.
-        gains.append(np.fmin(*slopes) * gap)
+        gains.append(np.where(gap > 0, np.fmin(*slopes), 0) * gap)
     contending = heights + 2 * sum(gains) > top - NEGLIGIBLE
     pieces = [np.ones(len(u) // DEGREE) for u in points]
     for cuts, at, gain in zip(pieces, summits, gains, strict=True):
@@ -157,7 +159,7 @@ class _Fit:
         # Each moment is an integral too, and has to meet the same tolerance.
         self.tolerance = tolerance = TOLERANCE * min(max(self.density.size / MANY_POINTS, 1) ** 2, 5)
         allowed = tolerance * np.sqrt(self.mass) + 1e-6 * TOLERANCE**2
-        for axis, weight in enumerate(weights):
+        for axis, weight in ((axis, row) for axis, rows in enumerate(weights) for row in rows):
             windows = panels.by_panel(weight)
             least, most = (np.expand_dims(w, 1 - axis) if logs.ndim == 2 else w for w in _range(windows))
             moment = max(
@@ -175,7 +177,7 @@ class _Fit:
     def _drop_empty_ends(self, logs: Array, weights: Sequence[Array]) -> list[Array]:
         emphasised = logs
         for axis, weight in enumerate(weights):
-            lifted = np.log(np.maximum(weight, 1))
+            lifted = np.log(weight.max(axis=0, initial=1))
             emphasised = np.maximum(
                 emphasised, logs + (np.expand_dims(lifted, 1 - axis) if logs.ndim == 2 else lifted)
             )
@@ -188,7 +190,7 @@ class _Fit:
             kept.append(slice(live[0] * DEGREE, (live[-1] + 1) * DEGREE + 1))
         # Subnormal numbers are slow, and this floor is far below anything that counts.
         self.density = np.exp(np.maximum(logs[tuple(kept)], -600))
-        return [weight[part] for weight, part in zip(weights, kept, strict=True)]
+        return [weight[:, part] for weight, part in zip(weights, kept, strict=True)]
 
     def grid(self, top: float) -> Grid:
         errors = np.sum(self.errors, axis=0)

@@ -137,10 +137,9 @@ class ScaleAxis:
         return grid.log_total
 
     def emphasis(self, t: Array, peak: float) -> Array:
-        """The weight of the highest moments that exist, up to the variances of σ² and of φ."""
-        up = max(highest_moment(self.large_decay), 2 * highest_moment(self.large_decay / 2))
-        down = 2 * highest_moment(self.small_decay / 2)
-        return np.asarray(np.exp(np.minimum(np.maximum(up * (t - peak), down * (peak - t)), 560)))
+        """The weights of the moments that exist, up to the variances of σ² and of φ."""
+        orders = [order for order in (-4, -2, 1, 2, 4) if -self.small_decay < order < self.large_decay]
+        return np.asarray(1 + np.exp(np.minimum(np.outer(orders, t - peak), 560)))
 
     def to_log_density(self, sigma: Array, log_density_of_t: Callable[[Array], Array]) -> Array:
         """Turn a log density of t into that of σ, which is −∞ outside the support."""

@@ -15,7 +15,8 @@ from truepost.analytic.beta import odds_of_beta
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.mixture import Mixture
 from truepost.analytic.normal_gamma import NormalGammaPosterior
-from truepost.analytic.posterior import SCALE_ALIASES, Posterior
+from truepost.analytic.posterior import CLOSED_FORM_ERROR, SCALE_ALIASES, Posterior
+from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array, Point
 
 
@@ -30,9 +31,16 @@ class TwoGroupsPosterior(Posterior):
         self.derived = {"difference": lambda point: point["mu"][..., 0] - point["mu"][..., 1]}
         first, second = (group.log_evidence for group in groups)
         self.log_evidence = None if first is None or second is None else first + second
-        self._odds, grid_error = odds_of_beta(groups[0].now.v / 2, groups[1].now.v / 2)
-        self.numerical_error += grid_error
         self.observations = sum(group.observations for group in groups)
+
+    @cached_property
+    def _odds_and_error(self) -> tuple[Tabulated, float]:
+        """Put off, since a vague prior's difference may be out of reach when the rest of it is not."""
+        return odds_of_beta(self.groups[0].now.v / 2, self.groups[1].now.v / 2)
+
+    @cached_property
+    def numerical_error(self) -> float:  # type: ignore[override]
+        return CLOSED_FORM_ERROR + self._odds_and_error[1]
 
     def marginal(self, name: str, index: int | None = None) -> Marginal:
         return self._difference(0) if index is None else self.groups[index][name]
@@ -44,8 +52,9 @@ class TwoGroupsPosterior(Posterior):
     def _difference(self, new_observations: int) -> Marginal:
         first, second = (group.now for group in self.groups)
         one, two = (now.squares * (1 / now.n + new_observations) for now in (first, second))
-        t, weights = self._odds.rule()
-        odds, v = self._odds.axis.offset(t), first.v + second.v
+        table = self._odds_and_error[0]
+        t, weights = table.rule()
+        odds, v = table.axis.offset(t), first.v + second.v
         scales = np.sqrt((one * (1 + 1 / odds) + two * (1 + odds)) / v)
         centre, fewest = first.m - second.m, min(first.v, second.v)
         mean = centre if fewest > 1 else math.nan

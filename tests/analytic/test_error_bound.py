@@ -57,5 +57,4 @@ def test_errors_are_within_the_bound(name, size):
     ("name", "size"), [("mpmath", 297), ("normal-mean", 1980), ("any-mean", 264), ("hierarchical", 880)]
 )
 def test_errors_are_within_the_bound_for_every_pair_of_priors(name, size):
-    # Only a single observation leaves a funnel too deep for the grid in two dimensions.
-    assert all(name == "any-mean" and case.data.n == 1 for case in study(name, size, seed=1))
+    assert not study(name, size, seed=1)

@@ -103,6 +103,14 @@ def test_the_difference_of_two_means_is_a_convolution(n1, n2, sd):
         assert marginal.var() == pytest.approx(variance, rel=1e-12)
 
 
+def test_a_vague_prior_of_two_groups_refuses_only_its_difference():
+    data = TwoGroups(Summary(5, 3, 2), Summary(4, 3, 1))
+    prior = exact_posterior(Case(data, "NormalGamma(m0=0, n0=1, s2_0=1, v0=0.002)")).prior
+    assert prior.hyperparameters["v[1]"] == 0.002
+    with pytest.raises(AccuracyError, match="diffuse"):
+        prior["difference"]
+
+
 @pytest.mark.parametrize("prior", ["mu ~ Normal(0, 5); tau ~ Gamma(0.1, 0.1)", "mu ~ Flat; tau ~ HalfFlat"])
 def test_a_group_effect(prior):
     case = Case(SCHOOLS, prior)

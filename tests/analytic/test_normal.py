@@ -176,6 +176,14 @@ def test_improper_posteriors_are_refused_with_the_cause(data, prior, cause):
         solved(data, prior)
 
 
+def test_a_moment_out_of_reach_leaves_the_lower_ones():
+    case = Case(Summary(2, 0, 1), "mu ~ Normal(0, 5); sigma ~ LogNormal(0, 10)")
+    posterior = exact_posterior(case)
+    assert max(oracle.normal_errors(posterior, case).values()) < posterior.error_bound < 1e-8
+    with pytest.raises(AccuracyError, match="moment"):
+        posterior["sigma2"].var()
+
+
 def test_what_doubles_cannot_hold_is_refused():
     with pytest.raises(AccuracyError, match="too sharp"):
         solved((10**12, 0, 1), "mu ~ Normal(0, 1); sigma ~ LogNormal(5, 1e-7)")
@@ -333,3 +341,10 @@ def test_registered_priors_with_bounds_kinks_and_skew(register, frozen):
     prior = posterior.prior["mu"]
     assert prior.ppf(LEVELS) == pytest.approx(frozen.ppf(LEVELS), rel=1e-9, abs=1e-9)
     assert (prior.mean(), prior.var()) == pytest.approx((frozen.mean(), frozen.var()), rel=1e-9)
+
+
+@pytest.mark.parametrize("frozen", [stats.beta(0.5, 0.5), stats.gamma(0.5)], ids=["beta", "gamma"])
+def test_a_pole_in_the_prior_of_mu_is_refused(register, frozen):
+    register("Mine", lambda: frozen)
+    with pytest.raises(AccuracyError, match="infinite at a bound"):
+        solved((4, 1, 2), ["mu ~ Mine", "sigma = 2"])
