@@ -4,8 +4,8 @@ import io
 
 import polars as pl
 import polars.selectors as cs
-import pyarrow  # type: ignore[import-untyped]
-import pyarrow.parquet  # type: ignore[import-untyped]
+import pyarrow
+import pyarrow.parquet
 
 from truepost.cases.errors import DataError
 from truepost.cases.files import require_shape, require_size

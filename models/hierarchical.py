@@ -1,0 +1,33 @@
+"""The hierarchical normal model in PyMC: θ_j ~ Normal(μ, τ) and y_j ~ Normal(θ_j, se_j)."""
+
+import math
+from types import SimpleNamespace
+from typing import Any
+
+import pymc as pm
+
+from truepost.cases.case import Case
+from truepost.models.blueprint import Blueprint
+from truepost.models.priors import Ruler, Term
+
+
+def blueprint(case: Case) -> Blueprint:
+    data: Any = case.data
+    mean, scale = Term("mu", case.prior["mu"]), Term("tau", case.prior["tau"])
+    typical = float(max(data.y.std(), data.se.min()))
+    centre, unit = mean.mean_ruler(float(data.y.mean()), typical / math.sqrt(len(data.y)), typical)
+
+    def write(given: SimpleNamespace) -> Any:
+        pm.modelcontext(None).add_coord("group", data.names)
+        mu = mean.write_mean(given, Ruler(given.centre, given.unit))
+        tau = scale.write_scale(given, given.start)
+        if case.form == "centered":
+            theta = Ruler(given.centre + 0 * given.se, given.se).normal("theta", mu, tau, dims="group")
+        else:
+            theta = pm.Deterministic("theta", mu + tau * pm.Normal("eta", 0, 1, dims="group"), dims="group")
+        pm.Normal("y", theta, given.se, observed=given.y, dims="group")
+        return pm.Normal.dist(mu, tau)
+
+    numbers = {**mean.numbers, **scale.numbers, "centre": centre, "unit": unit, "y": data.y, "se": data.se}
+    structure = ("hierarchical", case.form, mean.structure, scale.structure, data.names)
+    return Blueprint(structure, numbers | {"start": scale.scale_start(typical / 2)}, write)

@@ -1,0 +1,130 @@
+"""The samplers by name. Listing them imports none of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+from truepost.cases.errors import InputError, unknown
+from truepost.models.request import Request
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """A way to get draws, with defaults that reach a verdict on the founding cases in seconds."""
+
+    name: str
+    about: str
+    run: Callable[[Any, Request], Any]
+    draws: int = 2500
+    """For each chain, in the first batch. More batches follow until the resolution is met."""
+    tune: int = 1000
+    chains: int = 4
+    resolution: float = 0.1
+    target_accept: float | None = None
+    independent_runs: bool = False
+    """The draws within a "chain" are not a Markov chain, so only the spread between runs tells their error."""
+    approximate: bool = False
+    requires: str = "pymc"
+
+    @property
+    def installed(self) -> bool:
+        return find_spec(self.requires) is not None
+
+
+def _nutpie(prepared: Any, request: Request) -> Any:
+    from truepost.models import nutpie_sampler
+
+    return nutpie_sampler.sample(prepared, request)
+
+
+def _pymc(function: str, **choice: str) -> Callable[[Any, Request], Any]:
+    return partial(_run_pymc, function, choice)
+
+
+def _run_pymc(function: str, choice: dict[str, str], prepared: Any, request: Request) -> Any:
+    from truepost.models import pymc_samplers
+
+    return getattr(pymc_samplers, function)(prepared, request, **choice)
+
+
+_step = partial(_pymc, "step_method")
+_FITTED: dict[str, Any] = {"draws": 8000, "tune": 10_000, "chains": 1, "approximate": True}
+
+SAMPLERS = {
+    sampler.name: sampler
+    for sampler in (
+        Sampler(
+            "nutpie",
+            "NUTS in Rust; the default",
+            _nutpie,
+            20_000,
+            resolution=0.025,
+            target_accept=0.9,
+            requires="nutpie",
+        ),
+        Sampler("nuts", "PyMC's own NUTS", _pymc("nuts")),
+        Sampler("hmc", "Hamiltonian Monte Carlo with a fixed path length", _step(name="HamiltonianMC"), 4000),
+        Sampler("metropolis", "Random-walk Metropolis", _step(name="Metropolis"), 7000),
+        Sampler(
+            "demetropolisz", "Differential-evolution Metropolis", _step(name="DEMetropolisZ"), 9000, 3000
+        ),
+        Sampler("slice", "Slice sampling", _step(name="Slice"), 1500, 500),
+        Sampler(
+            "smc",
+            "Sequential Monte Carlo, in independent runs",
+            _pymc("smc"),
+            1000,
+            0,
+            24,
+            independent_runs=True,
+        ),
+        Sampler(
+            "advi", "Mean-field variational approximation", _pymc("variational", method="advi"), **_FITTED
+        ),
+        Sampler(
+            "fullrank-advi",
+            "Full-rank variational approximation",
+            _pymc("variational", method="fullrank_advi"),
+            **_FITTED,
+        ),
+        Sampler(
+            "numpyro",
+            "NUTS in JAX; needs the extra 'numpyro'",
+            _pymc("nuts", library="numpyro"),
+            10_000,
+            resolution=0.05,
+            requires="numpyro",
+        ),
+    )
+}
+_BUILT_IN = frozenset(SAMPLERS)
+
+
+def find_sampler(name: str) -> Sampler:
+    if name not in SAMPLERS:
+        raise InputError(unknown("sampler", name, SAMPLERS))
+    return SAMPLERS[name]
+
+
+def register_sampler(name: str, function: Callable[..., Any], *, about: str = "", **defaults: Any) -> None:
+    """Add a sampler.
+
+    Parameters
+    ----------
+    function
+        Called as ``function(model, draws=, tune=, chains=, seed=)`` with a ``pm.Model``. It returns
+        anything that `truepost.check` takes.
+    defaults
+        Any of `draws`, `tune`, `chains`, `resolution`, `independent_runs` and `approximate`.
+    """
+    if name in _BUILT_IN or name == "all":
+        raise InputError(f"The sampler name {name!r} is taken.")
+
+    def run(prepared: Any, request: Request) -> Any:
+        return function(
+            prepared.model, draws=request.draws, tune=request.tune, chains=request.chains, seed=request.seed
+        )
+
+    SAMPLERS[name] = Sampler(name, about or "Added by you", run, **defaults)
