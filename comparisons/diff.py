@@ -1,0 +1,127 @@
+"""Compares two runs statistically: only what moved by more than noise is a change."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr
+
+from truepost.comparisons.records import Record, Verdict
+
+# The chance that two runs of the same installation show any change in errors or efficiency.
+FALSE_ALARM_RATE = 1e-3
+# Each MCSE is itself an estimate; this few degrees of freedom cover SMC's two dozen runs.
+_FREEDOM = 30
+# A smaller change in efficiency is not worth anyone's time, however certain.
+LEAST_EFFICIENCY_RATIO = 1.25
+# One timing has no error bar and depends on the machine, so only a large change is worth a note.
+LEAST_TIME_RATIO = 3.0
+
+
+@dataclass(frozen=True)
+class Change:
+    case: str
+    sampler: str
+    kind: str
+    regression: bool
+    description: str
+
+
+@dataclass(frozen=True)
+class Difference:
+    regression: bool
+    compared: int
+    changes: list[Change]
+    versions: dict[str, tuple[str | None, str | None]]
+
+
+def compare_runs(
+    old: Sequence[Record],
+    new: Sequence[Record],
+    old_versions: Mapping[str, str],
+    new_versions: Mapping[str, str],
+) -> Difference:
+    before, after = ({(record.case, record.sampler): record for record in run} for run in (old, new))
+    pairs = [key for key in before if key in after and before[key].fingerprint == after[key].fingerprint]
+    level = FALSE_ALARM_RATE / 2 / max(len(pairs), 1)
+    changes = [Change(*key, *change) for key in pairs for change in _changes(before[key], after[key], level)]
+    for key in {**before, **after}:
+        if key not in pairs:
+            why = (
+                "The data or prior differ"
+                if key in before and key in after
+                else f"Only in the {'old' if key in before else 'new'} run"
+            )
+            changes.append(Change(*key, "not compared", False, f"{why}."))
+    versions = {
+        name: (old_versions.get(name), new_versions.get(name))
+        for name in {**old_versions, **new_versions}
+        if old_versions.get(name) != new_versions.get(name)
+    }
+    changes.sort(key=lambda change: not change.regression)
+    return Difference(any(change.regression for change in changes), len(pairs), changes, versions)
+
+
+def _changes(old: Record, new: Record, level: float) -> Iterator[tuple[str, bool, str]]:
+    if old.verdict != new.verdict:
+        worse = new.verdict.severity > old.verdict.severity or new.verdict is Verdict.ERROR
+        yield "verdict", worse, f"{old.verdict} → {new.verdict}. {new.reasons[0]}"
+    # An approximation's error changes from fit to fit by more than the error of its draws.
+    yield from _errors(old, new, level, 0.1 if old.approximate else 0.0)
+    if old.efficiency and new.efficiency:
+        yield from _efficiency(
+            np.log(old.efficiency.ess_per_draw), np.log(new.efficiency.ess_per_draw), level
+        )
+        if old.sampling_seconds and new.sampling_seconds:
+            ratio = (new.sampling_seconds / new.efficiency.ess) / (old.sampling_seconds / old.efficiency.ess)
+            if max(ratio, 1 / ratio) > LEAST_TIME_RATIO:
+                yield (
+                    "time",
+                    False,
+                    f"An effective draw took {ratio:.2g} times as long, compilation included.",
+                )
+
+
+def _errors(old: Record, new: Record, level: float, least: float) -> Iterator[tuple[str, bool, str]]:
+    moves = []
+    for label in old.parameters.keys() & new.parameters.keys():
+        for name in ("mean", "sd", "50%"):
+            one, other = old.parameters[label].estimates[name], new.parameters[label].estimates[name]
+            if one.error is not None and other.error is not None and one.mcse and other.mcse:
+                noise = math.hypot(one.mcse, other.mcse) / new.parameters[label].unit
+                moves.append(
+                    (
+                        max(abs(other.error - one.error) - least, 0) / noise,
+                        label,
+                        name,
+                        one.error,
+                        other.error,
+                    )
+                )
+    significant = [move for move in moves if 2 * stdtr(_FREEDOM, -move[0]) < level / len(moves)]
+    for worse in (True, False):
+        if own := [move for move in significant if (abs(move[4]) > abs(move[3])) == worse]:
+            _, label, name, before, after = max(own)
+            # Two passes both lie within their resolution of the truth.
+            regression = worse and new.verdict is not Verdict.PASS
+            yield (
+                "error",
+                regression,
+                f"The error of the {name} of {label} moved from {before:+.3f} to {after:+.3f} sd.",
+            )
+
+
+def _efficiency(old: np.ndarray, new: np.ndarray, level: float) -> Iterator[tuple[str, bool, str]]:
+    """A t test on the chains' log ESS per draw."""
+    freedom = len(old) + len(new) - 2
+    if freedom < 2:
+        return
+    pooled = (len(old) * old.var() + len(new) * new.var()) / freedom
+    step, noise = new.mean() - old.mean(), math.sqrt(pooled * (1 / len(old) + 1 / len(new)))
+    if (
+        abs(step) > math.log(LEAST_EFFICIENCY_RATIO)
+        and 2 * stdtr(freedom, -abs(step) / max(noise, 1e-9)) < level
+    ):
+        sizes = f"{math.exp(old.mean()):.2g} to {math.exp(new.mean()):.2g}"
+        yield "efficiency", bool(step < 0), f"ESS per draw {'fell' if step < 0 else 'rose'} from {sizes}."

@@ -1,0 +1,231 @@
+"""Works out the curves and histograms of a `Portrait`."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from truepost.analytic.classroom_grid import quantile_error
+from truepost.analytic.marginal import Marginal
+from truepost.analytic.posterior import Posterior
+from truepost.cases.arrays import Array
+from truepost.cases.case import Case
+from truepost.cases.errors import AccuracyError, InputError
+from truepost.comparisons.answers import problem_of
+from truepost.comparisons.portrait import Curve, Ecdf, Histogram, Joint, Panel, Portrait, Predictive, Shortcut
+from truepost.comparisons.yardstick import EDGE_PROBABILITIES, Gauge, Yardstick
+
+if TYPE_CHECKING:
+    from truepost.comparisons.verdict import Judgement
+
+MOST_PANELS = 4
+LEVEL = 0.95
+CONTOUR_MASSES = (0.99, 0.9, 0.5)
+POINTS_SCATTERED = 1500
+PRIOR_PREDICTIVE, POSTERIOR_PREDICTIVE = "Prior predictive", "Posterior predictive"
+
+
+def portray(
+    case: Case,
+    posterior: Posterior,
+    judgement: "Judgement | None" = None,
+    predictions: Mapping[str, Array] | None = None,
+) -> Portrait:
+    """`predictions` are PyMC's draws of a new observation, by the predictive's title."""
+    yardstick = Yardstick.of(posterior)
+    draws = judgement.draws if judgement else None
+    columns = draws.columns if draws else {}
+    try:
+        prior = posterior.prior
+    except AccuracyError:
+        prior = None
+    ecdfs = _ecdfs(judgement) if judgement else {}
+    panels = [
+        _panel(label, posterior, yardstick.gauges[label], prior, columns.get(label), ecdfs.get(label))
+        for label in _shown(posterior, judgement)
+    ]
+    rows = case.data.observations()
+    predictives = {PRIOR_PREDICTIVE: prior and prior.predictive, POSTERIOR_PREDICTIVE: posterior.predictive}
+    return Portrait(
+        problem=problem_of(case, posterior),
+        data=None if rows is None else _histogram(rows, _widened(rows.min(), rows.max())),
+        panels=panels,
+        joint=_joint(posterior, panels, columns, draws.stats.get("diverging") if draws else None),
+        predictives=[
+            _predictive(title, marginal, (predictions or {}).get(title))
+            for title, marginal in predictives.items()
+            if marginal
+        ],
+        shortcuts=_shortcuts(posterior, panels),
+    )
+
+
+def _shown(posterior: Posterior, judgement: "Judgement | None") -> list[str]:
+    """The scale and derived numbers, the most doubtful if any failed, then the first ones."""
+    labels = list(judgement.draws.columns if judgement and judgement.draws else posterior.entries)
+    doubt = dict.fromkeys(labels, 1.0)
+    if judgement and (tests := judgement.tests):
+        for (_, label, _), p in zip(tests.tally.statistics, tests.adjusted, strict=True):
+            doubt[label] = min(doubt[label], p if p < tests.level else 1)
+        for label, p in zip(tests.tally.labels, tests.edge_adjusted.min(axis=1), strict=True):
+            doubt[label] = min(doubt[label], p if p < tests.level else 1)
+    ranked = sorted(
+        labels, key=lambda label: (label != posterior.scale and label not in posterior.derived, doubt[label])
+    )
+    return sorted(ranked[:MOST_PANELS], key=lambda label: (doubt[label] == 1, labels.index(label)))
+
+
+def _ecdfs(judgement: "Judgement") -> dict[str, Ecdf]:
+    if (tests := judgement.tests) is None:
+        return {}
+    curves = np.stack([tests.tally.below / tests.tally.size, *tests.band()], 1) - EDGE_PROBABILITIES
+    return {
+        label: Ecdf(_numbers(EDGE_PROBABILITIES[sharp]), *(_numbers(curve[sharp]) for curve in own))
+        for label, own, sharp in zip(tests.tally.labels, curves, tests.tally.sharp_edges, strict=True)
+        if sharp.any()
+    }
+
+
+def _panel(
+    label: str,
+    posterior: Posterior,
+    gauge: Gauge,
+    prior: Posterior | None,
+    values: Array | None,
+    ecdf: Ecdf | None,
+) -> Panel:
+    # From 0.1% to 99.9%, and as much of the draws as leaves the exact curve visible.
+    low, high = np.clip(gauge.edges[[9, -10]], gauge.median - 10 * gauge.unit, gauge.median + 10 * gauge.unit)
+    ordered = np.array([]) if values is None else np.sort(values[np.isfinite(values)])
+    if ordered.size:
+        ends = np.clip(
+            ordered[[ordered.size // 200, -1 - ordered.size // 200]],
+            low - 10 * (high - low),
+            high + 10 * (high - low),
+        )
+        low, high = min(low, ends[0]), max(high, ends[1])
+    low, high = _widened(low, high)
+    x = np.unique(
+        np.concatenate([np.linspace(low, high, 160), gauge.edges[(gauge.edges > low) & (gauge.edges < high)]])
+    )
+    name, at = posterior.entries[label]
+    return Panel(
+        label=label,
+        name=name,
+        entry=None if at is None else posterior.coords[name][1][at],
+        exact=_curve(x, gauge.marginal),
+        prior=_curve(x, prior[label]) if prior else None,
+        densest=gauge.marginal.hdr(LEVEL),
+        sampled_densest=_shortest(ordered),
+        histogram=_histogram(ordered, (low, high)) if ordered.size else None,
+        ecdf=ecdf,
+    )
+
+
+def _shortest(ordered: Array) -> tuple[float, float] | None:
+    inside = int(LEVEL * ordered.size)
+    if inside < 2:
+        return None
+    start = int(np.argmin(ordered[inside:] - ordered[:-inside]))
+    return float(ordered[start]), float(ordered[start + inside])
+
+
+def _joint(
+    posterior: Posterior, panels: list[Panel], columns: Mapping[str, Array], diverging: Array | None
+) -> Joint | None:
+    own = [panel for panel in panels if panel.label in posterior.labels]
+    if len(own) < 2:
+        return None
+    scale = next((panel for panel in own if panel.label == posterior.scale), own[1])
+    pair = next(panel for panel in own if panel is not scale), scale
+    labels = pair[0].label, pair[1].label
+    smoothed = len(posterior.labels) > 2
+    point = posterior.sample(40_000 if smoothed else 2000, seed=0)
+    if smoothed:
+        exact = [posterior.by_label(point)[label] for label in labels]
+        x, y = (
+            np.linspace(*np.clip([p.exact.x[0], p.exact.x[-1]], *posterior[p.label].support()), 61)
+            for p in pair
+        )
+        heights = gaussian_filter(np.histogram2d(exact[1], exact[0], (y, x))[0], 1.3)
+        x, y = (x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2
+        descending = np.sort(heights.ravel())[::-1]
+        levels = np.interp(CONTOUR_MASSES, np.cumsum(descending) / exact[0].size, descending)
+    else:
+        x, y = (np.array(panel.exact.x[::3]) for panel in pair)
+        grid = dict(zip(labels, np.meshgrid(x, y), strict=True))
+        levels = np.quantile(posterior.logpdf(point), 1 - np.array(CONTOUR_MASSES))
+        heights = np.fmax(posterior.logpdf(posterior.by_name(grid)), levels[0] - 30)
+
+    def scatter(chosen: Array) -> Curve:
+        both = np.stack([columns[label][chosen] for label in labels])
+        both = both[:, np.isfinite(both).all(axis=0)]
+        return Curve(*map(_numbers, both[:, :: both.shape[1] // POINTS_SCATTERED + 1]))
+
+    return Joint(
+        labels,
+        _numbers(x),
+        _numbers(y),
+        [_numbers(row) for row in heights.round(3)],
+        _numbers(np.unique(levels)),
+        smoothed,
+        scatter(np.ones(columns[labels[0]].shape, dtype=bool)) if columns else None,
+        scatter(diverging) if diverging is not None and diverging.any() else None,
+    )
+
+
+def _predictive(title: str, marginal: Marginal, draws: Array | None) -> Predictive:
+    low, lower, upper, high = marginal.ppf([0.002, 0.25, 0.75, 0.998])
+    if marginal.discrete:
+        step = max(1, int(high - low) // 60)
+        x = np.arange(low, high + step, step)
+        edges = np.append(x, x[-1] + step) - 0.5
+        return Predictive(title, _curve(x, marginal), True, None if draws is None else _binned(draws, edges))
+    low, high = _widened(max(low, lower - 4 * (upper - lower)), min(high, upper + 4 * (upper - lower)))
+    histogram = None if draws is None else _histogram(draws, (low, high))
+    return Predictive(title, _curve(np.linspace(low, high, 71), marginal), False, histogram)
+
+
+def _shortcuts(posterior: Posterior, panels: list[Panel]) -> list[Shortcut]:
+    try:
+        shortcuts = posterior.shortcuts()
+    except InputError:
+        return []
+    return [
+        Shortcut(
+            title,
+            quantile_error(posterior, marginals),
+            {
+                p.label: _curve(np.array(p.exact.x), marginals[p.label])
+                for p in panels
+                if p.label in marginals
+            },
+        )
+        for title, marginals in shortcuts.items()
+    ]
+
+
+def _widened(low: float, high: float) -> tuple[float, float]:
+    margin = max(
+        0.03 * (high - low), 1000 * np.spacing(abs(high)), 0 if high > low else 0.01 * (abs(high) or 1)
+    )
+    return low - margin, high + margin
+
+
+def _histogram(values: Array, view: tuple[float, float]) -> Histogram:
+    return _binned(values, np.linspace(*view, 1 + int(np.clip(2 * values.size ** (1 / 3), 8, 70))))
+
+
+def _binned(values: Array, edges: Array) -> Histogram:
+    """Scaled by all the values, so that those out of view leave the bars short."""
+    return Histogram(_numbers(edges), _numbers(np.histogram(values, edges)[0] / values.size / np.diff(edges)))
+
+
+def _curve(x: Array, distribution: Any) -> Curve:
+    return Curve(_numbers(x), _numbers(distribution.pdf(x)))
+
+
+def _numbers(values: Array) -> list[float]:
+    numbers: list[float] = np.nan_to_num(np.asarray(values, dtype=float), posinf=0, neginf=0).tolist()
+    return numbers

@@ -1,0 +1,130 @@
+"""Tests a tally against the exact posterior, with one false-alarm rate for all its statistics."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import betainc, ndtri, stdtr, stdtrit
+
+from truepost.cases.arrays import Array
+from truepost.comparisons.records import Resolution
+from truepost.comparisons.tally import SQUARES, Sort, Tally
+from truepost.comparisons.yardstick import EDGE_PROBABILITIES, Yardstick
+
+FALSE_ALARM_RATE = 1e-3
+# How that rate is shared out. The shares leave two fifths unspent, for what the approximations miss.
+SHARES = {
+    (Sort.LOCATION, Sort.SPREAD): 0.36,
+    (Sort.GIVEN_LOCATION, Sort.GIVEN_SPREAD, Sort.CORRELATION, Sort.FUNNEL): 0.08,
+    (Sort.EARLY_LOCATION, Sort.EARLY_SPREAD): 0.02,
+}
+ECDF_SHARE = 0.14
+# A resolution promises 90% power. It is worked out for 97%, because τ is itself an estimate.
+_POWER_SCORE = float(ndtri(0.97))
+
+
+@dataclass(frozen=True)
+class Tests:
+    """Adjusted p-values: a statistic fails where its own is below `level`."""
+
+    tally: Tally
+    level: float = FALSE_ALARM_RATE
+
+    @cached_property
+    def weights(self) -> Array:
+        weights = np.zeros(len(self.tally.statistics))
+        for sorts, share in SHARES.items():
+            members = self.tally.where(*sorts)
+            weights[members] = share / max(len(members), 1)
+        return weights
+
+    @cached_property
+    def effective_sizes(self) -> Array:
+        return np.asarray(self.tally.sizes / self.tally.times)
+
+    @cached_property
+    def adjusted(self) -> Array:
+        """For each statistic; infinite for those that are only reported."""
+        means, sizes, squares = self.tally.means, self.effective_sizes, self.tally.where(*SQUARES)
+        deviations = means * np.sqrt(sizes)
+        deviations[squares] = variance_deviation(means[squares], sizes[squares])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            adjusted = 2 * stdtr(self.tally.freedom, -np.abs(deviations)) / self.weights
+        return np.where(self.weights > 0, adjusted, np.inf)
+
+    @cached_property
+    def edge_sizes(self) -> Array:
+        """The effective number of draws for the count below each edge."""
+        tally = self.tally
+        pair = np.stack([tally.where(Sort.LOCATION), tally.where(Sort.SPREAD)])
+        times = np.maximum(tally.edge_times, tally.times[pair].max(axis=0)[:, None])
+        # Shrunk by as much as Student's t widens the normal, since τ is an estimate.
+        tail = self.level * self._edge_weight / 2
+        widening = (stdtrit(tally.freedom[pair].min(axis=0), tail) / ndtri(tail)) ** 2
+        return np.asarray(tally.size / times / widening[:, None])
+
+    @property
+    def _edge_weight(self) -> float:
+        return float(ECDF_SHARE / self.tally.below.size)
+
+    @cached_property
+    def edge_adjusted(self) -> Array:
+        """For each label and edge of the ECDF."""
+        return self._edge_adjusted(self.tally.below / self.tally.size)
+
+    def _edge_adjusted(self, share: Array) -> Array:
+        """Binomial tails at the effective size, counting the draws on the rarer side of the edge."""
+        lower = EDGE_PROBABILITIES <= 0.5
+        p, seen = (
+            np.where(lower, EDGE_PROBABILITIES, 1 - EDGE_PROBABILITIES),
+            np.where(lower, share, 1 - share),
+        )
+        # Visits to a tail come in runs of uneven length, which makes an excess likelier than a binomial's.
+        size = self.edge_sizes / np.where(seen > p, 2 - 2 * p, 1)
+        count = seen * size
+        with np.errstate(all="ignore"):
+            tails = np.where(
+                seen > p, betainc(count, size - count + 1, p), betainc(size - count, count + 1, 1 - p)
+            )
+        return np.where(self.tally.sharp_edges, 2 * np.nan_to_num(tails, nan=1) / self._edge_weight, np.inf)
+
+    def band(self) -> tuple[Array, Array]:
+        """The range of each ECDF value that does not fail."""
+        limits = []
+        for far_end in (0.0, 1.0):
+            inside = np.broadcast_to(EDGE_PROBABILITIES, self.tally.below.shape)
+            outside = np.full(inside.shape, far_end)
+            for _ in range(30):
+                middle = (inside + outside) / 2
+                fails = self._edge_adjusted(middle) < self.level
+                inside, outside = np.where(fails, inside, middle), np.where(fails, middle, outside)
+            limits.append(outside)
+        return limits[0], limits[1]
+
+    @property
+    def p_value(self) -> float:
+        return float(min(self.adjusted.min(), self.edge_adjusted.min(), 1))
+
+    def threshold(self, at: Array | int) -> Array:
+        """How many standard errors a statistic may be off."""
+        return np.asarray(-stdtrit(self.tally.freedom[at], self.level * self.weights[at] / 2))
+
+    def resolution(self, yardstick: Yardstick) -> Resolution:
+        shift, stretch = np.array([yardstick.gauges[label].sensitivities for label in self.tally.labels]).T
+        located, spread = (
+            (self.threshold(at) + _POWER_SCORE) / np.sqrt(self.effective_sizes[at])
+            for at in (self.tally.where(Sort.LOCATION), self.tally.where(Sort.SPREAD))
+        )
+        log_stretch = float((spread / math.sqrt(2) / stretch).max())
+        return Resolution(float((located / shift).max()), math.expm1(min(log_stretch, 50)))
+
+
+def variance_deviation(ratio: Array, size: Array) -> Array:
+    """A mean of squared scores, in standard errors from 1, with its skewness taken out.
+
+    The cube root does that for independent draws and the logarithm for strongly correlated ones.
+    Each side takes the one that is the more cautious there.
+    """
+    ratio = np.maximum(ratio, 1e-300)
+    return np.asarray(np.where(ratio > 1, np.log(ratio), 3 * (np.cbrt(ratio) - 1)) * np.sqrt(size / 2))

@@ -1,0 +1,163 @@
+"""Samples until a resolution is met, and confirms a doubtful result on fresh draws before failing it.
+
+A correct sampler fails one stage at most once in 1,000 runs. A fail needs two independent stages,
+the second at a level set for the number of cells, which gives 1e-5 for the whole run.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from truepost.comparisons.draws import Draws
+from truepost.comparisons.evidence import Evidence, examine
+from truepost.comparisons.phrases import resolution_sentence
+from truepost.comparisons.records import Verdict
+from truepost.comparisons.significance import FALSE_ALARM_RATE, Tests
+from truepost.comparisons.verdict import Judgement, agreement, judge, scarcest
+from truepost.comparisons.yardstick import Yardstick
+
+RUN_FALSE_ALARM_RATE = 1e-5
+# Evidence this strong needs no second stage, which a sampler that only sometimes sticks might pass.
+DECISIVE = 1e-12
+# Values in one batch, which bounds the memory.
+LARGEST_BATCH = 600_000
+# The cap on one stage's draws, as a multiple of what a sampler as efficient as its defaults needs.
+EFFORT = 20
+MOST_DRAWS = 50_000_000
+
+type Source = Callable[[int, int], Draws]
+"""Gives fresh draws, for a number of draws in each chain and a seed."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    draws: int
+    """For each chain of the first batch."""
+    seed: int
+    resolution: float | None = None
+    """None takes the first batch and no more."""
+    most_draws: int = MOST_DRAWS
+    seconds: float = math.inf
+    cells: int = 1
+    """How many verdicts share the run's false-alarm rate."""
+    independent_runs: bool = False
+
+
+def effort_cap(first_batch: int, usual_resolution: float, resolution: float) -> int:
+    return int(min(EFFORT * first_batch * max(usual_resolution / resolution, 1) ** 2, MOST_DRAWS))
+
+
+class _SameDrawsError(Exception):
+    """The source ignores its seed."""
+
+
+def judge_in_stages(source: Source, yardstick: Yardstick, plan: Plan) -> Judgement:
+    stages = _Stages(source, yardstick, plan)
+    first = stages.gather(plan.draws, DECISIVE, stages.wanted)
+    judgement = judge(first, yardstick)
+    record = judgement.record
+    if record.verdict is Verdict.FAIL and record.p_value is not None and record.p_value >= DECISIVE:
+        judgement = stages.confirm(first, judgement)
+    if stages.stuck:
+        judgement = judgement.noted(
+            "The sampler gave the same draws for a new seed, so only its first were used."
+        )
+    reached = judgement.record.resolution
+    if reached and plan.resolution and reached.coarsest > plan.resolution:
+        reason = (
+            f"Sampling stopped at its cap, after {first.size:,} draws, short of the resolution of "
+            f"{plan.resolution:g}. No fault showed: {resolution_sentence(reached)}."
+        )
+        advice = "Ask for a coarser resolution, or use a more efficient sampler."
+        return judgement.amended(verdict=Verdict.INCONCLUSIVE, reasons=[reason], advice=advice)
+    return judgement
+
+
+class _Stages:
+    def __init__(self, source: Source, yardstick: Yardstick, plan: Plan) -> None:
+        self.source, self.yardstick, self.plan = source, yardstick, plan
+        self.seeds = np.random.default_rng(plan.seed)
+        self.started, self.seen, self.stuck = time.monotonic(), set[bytes](), False
+
+    def wanted(self, evidence: Evidence, tests: Tests) -> int:
+        """How many draws the first stage should have in all. It looks at their efficiency, not their error."""
+        if self.plan.resolution is None:
+            return 0
+        shortfall = max(
+            (tests.resolution(self.yardstick).coarsest / self.plan.resolution) ** 2, 1 / scarcest(tests)[0]
+        )
+        hopeless = (
+            shortfall * evidence.size > 4 * self.plan.most_draws
+            and evidence.size > 4 * evidence.kept.shape[0] * self.plan.draws
+        )
+        if shortfall <= 1 or hopeless:
+            return 0
+        return min(math.ceil(evidence.size * min(1.1 * shortfall, 5)), self.plan.most_draws)
+
+    def confirm(self, first: Evidence, doubtful: Judgement) -> Judgement:
+        level = min(FALSE_ALARM_RATE, RUN_FALSE_ALARM_RATE / FALSE_ALARM_RATE / self.plan.cells / 2)
+        size = first.size * (4 if first.size < LARGEST_BATCH else 2)
+        try:
+            second = self.gather(size // first.kept.shape[0], level / 100, lambda evidence, tests: size, True)
+        except _SameDrawsError:
+            return doubtful
+        judgement = judge(second, self.yardstick, level).amended(stages=2)
+        record = judgement.record
+        if record.verdict is Verdict.FAIL:
+            return judgement.noted(
+                f"A first sample of {first.size:,} draws failed, and this fresh one confirms it."
+            )
+        if record.verdict is Verdict.PASS and (
+            second.size < size or (record.p_value or 1) < FALSE_ALARM_RATE
+        ):
+            reason = f"A second sample neither confirmed nor cleared this: {doubtful.record.reasons[0]}"
+            return judgement.amended(verdict=Verdict.INCONCLUSIVE, reasons=[reason], resolution=None)
+        if record.verdict is Verdict.PASS and doubtful.tests:
+            # A fault has to show in both stages, so the smaller one sets the resolution.
+            resolution = doubtful.tests.resolution(self.yardstick)
+            judgement = judgement.amended(resolution=resolution, reasons=[agreement(resolution)])
+        return judgement.noted(
+            f"A first sample of {first.size:,} draws was doubtful, so this fresh one was taken."
+        )
+
+    def gather(
+        self,
+        draws: int,
+        stop_below: float,
+        wanted: Callable[[Evidence, Tests], int],
+        limit_first: bool = False,
+    ) -> Evidence:
+        """Pool batches until there are as many draws as `wanted`, or the answer is plain, or time is short."""
+        began = time.monotonic()
+        evidence = self._batch(min(draws, self._longest) if limit_first else draws)
+        while evidence.tally is not None and not evidence.defects and not evidence.coarse:
+            tests = Tests(evidence.tally)
+            missing = wanted(evidence, tests) - evidence.size
+            if missing <= 0 or tests.p_value < stop_below:
+                break
+            chains = evidence.kept.shape[0]
+            length = min(max(-(-missing // chains), self.plan.draws // 4), self._longest)
+            now = time.monotonic()
+            if now - self.started + (now - began) * length * chains / evidence.size > self.plan.seconds:
+                break
+            try:
+                evidence = evidence.pooled_with(self._batch(length))
+            except _SameDrawsError:
+                break
+        return evidence
+
+    def _batch(self, length: int) -> Evidence:
+        # Runs of another size would have another bias, so they are repeated and not enlarged.
+        draws = self.source(
+            self.plan.draws if self.plan.independent_runs else length, int(self.seeds.integers(2**31))
+        )
+        opening = b"".join(values[0, :50].tobytes() for values in draws.columns.values())
+        if opening in self.seen:
+            self.stuck = True
+            raise _SameDrawsError
+        self.seen.add(opening)
+        self._longest = max(LARGEST_BATCH // (draws.shape[0] * len(draws.columns)), self.plan.draws)
+        return examine(draws, self.yardstick, self.plan.independent_runs)

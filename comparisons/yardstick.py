@@ -1,0 +1,104 @@
+"""What the draws are held against: each marginal cut into bins at its exact quantiles.
+
+A draw's *marginal score* is the mean normal score of its bin. Under the exact posterior the bins'
+probabilities are known, so the score's moments are too, and no interpolation can bias them.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from truepost.analytic.marginal import Marginal
+from truepost.analytic.posterior import Posterior
+from truepost.cases.arrays import Array
+from truepost.cases.errors import AccuracyError
+
+BIN_WIDTH = 0.1
+EDGE_SCORES = np.arange(-40, 41) * BIN_WIDTH
+EDGE_PROBABILITIES = ndtr(EDGE_SCORES)
+BIN_PROBABILITIES = np.diff(EDGE_PROBABILITIES, prepend=0, append=1)
+_MEANS = -np.diff(np.exp(-(EDGE_SCORES**2) / 2), prepend=0, append=0) / BIN_PROBABILITIES
+BIN_SCORES = _MEANS / math.sqrt(_MEANS**2 @ BIN_PROBABILITIES)
+"""With mean 0 and variance 1. Their squares have a variance just under 2."""
+QUANTILES = (0.025, 0.05, 0.5, 0.95, 0.975)
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """One parameter's exact marginal, and what is worked out from it once."""
+
+    marginal: Marginal
+
+    @cached_property
+    def edges(self) -> Array:
+        return np.asarray(np.maximum.accumulate(self.marginal.from_score(EDGE_SCORES)))
+
+    @property
+    def median(self) -> float:
+        return float(self.edges[len(self.edges) // 2])
+
+    @cached_property
+    def unit(self) -> float:
+        return max(self.marginal.unit, math.ulp(self.median))
+
+    @cached_property
+    def moments(self) -> tuple[float, float]:
+        """The mean and sd; not finite where they don't exist or can't be computed."""
+        try:
+            return self.marginal.mean(), self.marginal.std()
+        except AccuracyError:
+            return math.nan, math.nan
+
+    @cached_property
+    def quantiles(self) -> tuple[Array, Array]:
+        """At `QUANTILES`, with the density there."""
+        points = self.marginal.ppf(QUANTILES)
+        return points, self.marginal.pdf(points)
+
+    @cached_property
+    def sensitivities(self) -> tuple[float, float]:
+        """How much of a shift, and of a stretch, shows in the scores. Both are 1 for a normal."""
+        offsets = self.edges - self.median
+        points = np.interp(BIN_SCORES, EDGE_SCORES, offsets)
+
+        def moment(moved: Array, order: int) -> float:
+            return float(np.interp(moved, offsets, EDGE_SCORES) ** order @ BIN_PROBABILITIES)
+
+        step = 0.1
+        shift = min(abs(moment(points + sign * step * self.unit, 1) - moment(points, 1)) for sign in (-1, 1))
+        stretch = min(
+            abs(math.log(moment(points * math.exp(sign * step), 2) / moment(points, 2))) / 2
+            for sign in (-1, 1)
+        )
+        return min(max(shift / step, 0.01), 1), min(max(stretch / step, 0.01), 1)
+
+
+class Yardstick:
+    """An exact posterior, ready to judge many sets of draws."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        self.posterior = posterior
+        self.gauges = {label: Gauge(posterior[label]) for label in posterior.entries}
+
+    @classmethod
+    def of(cls, posterior: Posterior) -> "Yardstick":
+        yardstick: Yardstick = vars(posterior).get("_yardstick") or vars(posterior).setdefault(
+            "_yardstick", cls(posterior)
+        )
+        return yardstick
+
+    @cached_property
+    def conditional(self) -> list[int]:
+        """The columns of the joint scores that are not just a parameter's marginal score."""
+        labels = self.posterior.labels
+        scores = np.random.default_rng(0).standard_normal((3, len(labels)))
+        values = self.posterior.by_label(self.posterior.from_scores(scores))
+        return [
+            at
+            for at, label in enumerate(labels)
+            if len(labels) > 1
+            and not np.allclose(self.posterior[label].to_score(values[label]), scores[:, at], atol=1e-4)
+        ]
