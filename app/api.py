@@ -1,0 +1,184 @@
+"""What Python users call. Each function imports the heavy libraries only when it needs them."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from truepost import runs
+from truepost.cases.case import Case
+from truepost.cases.errors import InputError
+from truepost.catalogue import load_case
+from truepost.comparisons.settings import Cell, Settings, fingerprint
+from truepost.models.samplers import find_sampler
+from truepost.outcomes import result_of, sample_cell
+from truepost.problems import jobs_named
+from truepost.results import Result, Results
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from truepost.analytic.classroom_grid import ClassroomGrid
+    from truepost.analytic.posterior import Posterior
+    from truepost.comparisons.diff import Difference
+    from truepost.models.target import Target
+
+
+def as_case(case: Case | str) -> Case:
+    if not isinstance(case, Case | str):
+        raise InputError(f"Expected a Case or the name of a built-in one, not {type(case).__name__}.")
+    return load_case(case) if isinstance(case, str) else case
+
+
+def exact(case: Case | str) -> "Posterior":
+    """The exact posterior.
+
+    Examples
+    --------
+    >>> exact("tapwater")["mu"].ppf([0.025, 0.975]).round(3)
+    array([39.932, 51.754])
+    """
+    from truepost.analytic.solve import exact_posterior
+
+    return exact_posterior(as_case(case))
+
+
+def grid(case: Case | str, size: int = 200, **bounds: tuple[float, float]) -> "ClassroomGrid":
+    """The classroom grid, with bounds by name, as in ``mu=(140, 160)``, or automatic ones."""
+    from truepost.analytic.classroom_grid import ClassroomGrid
+
+    return ClassroomGrid(exact(case), size, **bounds)
+
+
+def pymc_model(case: Case | str) -> Any:
+    """The case as a plain ``pm.Model``."""
+    from truepost.models import build
+
+    return build.pymc_model(as_case(case))
+
+
+def target(case: Case | str) -> "Target":
+    """The log density and its gradient in unconstrained space, with the map back."""
+    from truepost.models.target import Target
+
+    return Target(pymc_model(case))
+
+
+def validate(
+    case: Case | str,
+    sampler: str = runs.DEFAULT_SAMPLER,
+    seed: int | None = None,
+    *,
+    model: Any = None,
+    names: Mapping[str, str] | None = None,
+    **settings: Any,
+) -> Result:
+    """Fit the case with PyMC, in this process, and hold the model and its draws against the exact posterior.
+
+    Parameters
+    ----------
+    model
+        Your own ``pm.Model`` of the same case, to stand in for ours.
+    names
+        Our parameter names mapped to that model's, where they differ.
+    settings
+        Any of `draws`, `tune`, `chains`, `target_accept` and `resolution`.
+    """
+    return sample_cell(replace(_cell(case, sampler, seed, settings), own_model=model, names=names))
+
+
+def check(
+    draws: Any, case: Case | str, *, names: Mapping[str, str] | None = None, independent_runs: bool = False
+) -> Result:
+    """Hold a fixed set of draws against the exact posterior.
+
+    Parameters
+    ----------
+    draws
+        A DataTree, a Dataset, a DataFrame, or a mapping from names to arrays of shape (chain, draw).
+    names
+        Our parameter names mapped to the draws', as in ``{"mu": "mean", "phi": "tau"}``.
+    independent_runs
+        Whether each "chain" holds the particles of one SMC run, and is no Markov chain.
+    """
+    from truepost.comparisons.verdict import check_draws
+
+    case = as_case(case)
+    posterior = exact(case)
+    judgement = check_draws(draws, posterior, names, independent_runs)
+    return result_of(case, posterior, judgement.amended(case=case.name, fingerprint=fingerprint(case)))
+
+
+def read_draws(*paths: str | Path) -> "xr.DataTree":
+    """Draws from ArviZ NetCDF, CmdStan CSV, CODA or plain CSV files."""
+    from truepost.cases import draw_files
+
+    return draw_files.read_draws(paths)
+
+
+def run(
+    cases: Case | str | Path | Sequence[Case | str | Path],
+    samplers: str | Sequence[str] = (),
+    seed: int | None = None,
+    *,
+    out: str | Path = "truepost-out",
+    workers: int | None = None,
+    executor: Executor | None = None,
+    resume: bool = False,
+    **settings: Any,
+) -> Results:
+    """Validate many cases, built-in names or study files in parallel, and save the run in `out`.
+
+    Each cell runs in a process of its own, so a crash, or a hang past the setting `time_limit`, is
+    that cell's `error`. `executor` may be any ``concurrent.futures.Executor``.
+    """
+    jobs = [
+        job
+        for case in ([cases] if isinstance(cases, Case | str | Path) else cases)
+        for job in jobs_named(case)
+    ]
+    names = [samplers] if isinstance(samplers, str) else samplers
+    runs.run_jobs(
+        jobs,
+        runs.Options(Path(out), names, settings, seed, workers=workers, executor=executor, resume=resume),
+    )
+    return load_run(out)
+
+
+def calibrate(
+    case: Case | str,
+    datasets: int = 200,
+    sampler: str = runs.DEFAULT_SAMPLER,
+    seed: int | None = None,
+    *,
+    out: str | Path | None = None,
+    **settings: Any,
+) -> Results:
+    """Fit data sets drawn from the prior, and check their ranks and each fit.
+
+    The findings are in ``.calibration``, and the one result is the worst data set's.
+    """
+    from truepost.calibrating import calibrate_cell
+
+    return calibrate_cell(_cell(case, sampler, seed, settings), datasets, None if out is None else Path(out))
+
+
+def load_run(folder: str | Path) -> Results:
+    """A saved run."""
+    return Results.saved_in(Path(folder))
+
+
+def diff(old: str | Path, new: str | Path) -> "Difference":
+    """What changed between two saved runs by more than noise."""
+    from truepost.comparisons.diff import compare_runs
+
+    before, after = load_run(old).run, load_run(new).run
+    return compare_runs(before.results, after.results, before.versions, after.versions)
+
+
+def _cell(case: Case | str, sampler: str, seed: int | None, settings: Mapping[str, Any]) -> Cell:
+    from truepost.comparisons.workers import core_count
+
+    seed = runs.new_seed() if seed is None else seed
+    return Cell(as_case(case), find_sampler(sampler), Settings.of(settings), seed, cores=core_count())

@@ -1,0 +1,237 @@
+"""Each command's options and help. Each imports what it needs when it runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from truepost.cli.options import (
+    AllFigures,
+    Json,
+    Names,
+    Out,
+    Output,
+    Plugins,
+    Problem,
+    Sampling,
+    Seed,
+    Targets,
+    with_groups,
+)
+
+DEFAULT_OUT = Path("truepost-out")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from truepost import __version__
+
+        print(f"truepost {__version__}")
+        raise Exit
+
+
+def global_options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Typer reads the options that come before a command from this signature."""
+
+
+@with_groups
+def validate(
+    targets: Targets = None,
+    *,
+    suite: Annotated[str | None, Option(help="quick (the default), full or traps.")] = None,
+    problem: Problem,
+    sampler: Annotated[
+        list[str] | None, Option(help="Repeat it for several, or say all.  [default: nutpie]")
+    ] = None,
+    model: Annotated[
+        str | None, Option(help="Your own PyMC model, in place of ours.", metavar="FILE.py[:NAME]")
+    ] = None,
+    names: Names = None,
+    sampling: Sampling,
+    seed: Seed = None,
+    workers: Annotated[int | None, Option(help="Cells at once.  [default: one for each core]")] = None,
+    scheduler: Annotated[str | None, Option(help="Run on the Dask scheduler at this address.")] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Keep the cells that an interrupted run finished.")
+    ] = False,
+    out: Out = DEFAULT_OUT,
+    all_figures: AllFigures = False,
+    output: Output,
+) -> None:
+    """Fit with PyMC, and check against the exact posterior."""
+    from truepost.cli import inputs, outputs
+    from truepost.plugins import ModelFile
+    from truepost.runs import Options, run_jobs
+
+    jobs = inputs.jobs_to_validate(targets or [], suite, problem)
+    own_model = ModelFile.named(model) if model else None
+    with inputs.dask_executor(scheduler) as executor, outputs.progress("Sampling and checking") as advance:
+        options = Options(
+            out, sampler or (), vars(sampling), seed, own_model, inputs.name_map(names),
+            workers, executor, resume, all_figures, suite == "traps", inputs.command_line(),
+        )  # fmt: skip
+        run = run_jobs(jobs, options, advance)
+    outputs.finish(run, out, output)
+
+
+@with_groups
+def exact(
+    targets: Targets = None,
+    *,
+    problem: Problem,
+    level: Annotated[float, Option(help="Of the intervals.")] = 0.95,
+    probability: Annotated[
+        list[str] | None, Option(help='As in "mu > 80", or "y > 80" for a new observation.')
+    ] = None,
+    null: Annotated[
+        list[str] | None, Option(help="The Bayes factor against this point null, as in mu=35.")
+    ] = None,
+    grid: Annotated[
+        int | None, Option(help="Also run the classroom grid, with this many points a side.")
+    ] = None,
+    bounds: Annotated[list[str] | None, Option(help="For that grid, as in mu=140:160.")] = None,
+    out: Annotated[Path | None, Option(help="Also write a page to this folder.", metavar="DIR")] = None,
+    json: Json = False,
+) -> None:
+    """Show the exact posterior, with no sampling."""
+    from truepost.analytic.solve import exact_posterior
+    from truepost.cli import inputs, outputs
+    from truepost.comparisons.answers import Questions, answer
+
+    cases = inputs.cases(targets or [], problem)
+    questions = Questions(level, probability or (), null or (), grid, inputs.grid_bounds(bounds))
+    solved = [(case, exact_posterior(case)) for case in cases]
+    answers = [answer(*pair, questions, lenient=len(cases) > 1) for pair in solved]
+    if out is not None:
+        from truepost.comparisons.portray import portray
+        from truepost.reports.run import Run
+        from truepost.runs import save_answers
+
+        with outputs.progress("Drawing"):
+            save_answers(
+                Run(answers=answers, command=inputs.command_line()), [portray(*pair) for pair in solved], out
+            )
+    outputs.finish_answers(answers, out, json)
+
+
+@with_groups
+def check(
+    files: Annotated[
+        list[Path], Argument(help="ArviZ NetCDF, CmdStan CSV, CODA or plain CSV files.", show_default=False)
+    ],
+    *,
+    case: Annotated[str | None, Option(help="A built-in case, or a study file with one case.")] = None,
+    problem: Problem,
+    names: Names = None,
+    out: Out = DEFAULT_OUT,
+    output: Output,
+) -> None:
+    """Check draws from any program."""
+    from dataclasses import replace
+
+    from truepost import api
+    from truepost.cases.draw_files import read_draws
+    from truepost.cli import inputs, outputs
+    from truepost.reports.run import Run
+    from truepost.runs import save_results
+
+    # --decimal speaks of the data file if there is one, and otherwise of the draws.
+    checked = inputs.one_job(
+        [case] if case else [], problem if problem.data else replace(problem, decimal=None)
+    ).case
+    with outputs.progress("Checking"):
+        draws = read_draws(files, None if problem.data else problem.decimal)
+        result = api.check(draws, checked, names=inputs.name_map(names))
+        run = save_results(
+            Run(verdict=result.verdict, results=[result.record], command=inputs.command_line()), [result], out
+        )
+    outputs.finish(run, out, output)
+
+
+@with_groups
+def calibrate(
+    targets: Targets = None,
+    *,
+    problem: Problem,
+    datasets: Annotated[int, Option(help="How many to draw from the prior.")] = 200,
+    dataset: Annotated[
+        int | None, Option(help="Run only the one of this number; give the same --seed.", min=1)
+    ] = None,
+    sampler: Annotated[str | None, Option(help="[default: nutpie]")] = None,
+    sampling: Sampling,
+    seed: Seed = None,
+    out: Out = DEFAULT_OUT,
+    output: Output,
+) -> None:
+    """Fit many data sets drawn from the prior, and check each."""
+    from truepost.calibrating import calibrate_cell
+    from truepost.cli import inputs, outputs
+    from truepost.runs import Options, plan_cells
+
+    job = inputs.one_job(targets or [], problem)
+    cell = inputs.only(
+        plan_cells([job], Options(out, [sampler] if sampler else (), vars(sampling), seed)), "sampler"
+    )
+    with outputs.progress("Fitting data sets") as advance:
+        results = calibrate_cell(
+            cell, datasets, out, only=dataset, command=inputs.command_line(), progress=advance
+        )
+    outputs.finish(results.run, out, output)
+
+
+@with_groups
+def report(
+    folder: Annotated[Path, Argument(help="A saved run.", show_default=False)],
+    *,
+    all_figures: AllFigures = False,
+    figures: Annotated[
+        Path | None, Option(help="Also save each figure as a file in this folder.", metavar="DIR")
+    ] = None,
+    format: Annotated[str, Option(help="Of those files: png or svg.")] = "png",
+    output: Output,
+) -> None:
+    """Write a saved run's report again, with no sampling."""
+    from truepost.cli import outputs
+    from truepost.runs import export_figures, rebuild_report
+
+    with outputs.progress("Drawing"):
+        run = rebuild_report(folder, all_figures)
+        if figures is not None:
+            export_figures(folder, figures, format)
+    outputs.finish(run, folder if folder.is_dir() else folder.parent, output)
+
+
+def diff(old: Path, new: Path, json: Json = False) -> None:
+    """Compare two saved runs; exit with 1 on a regression."""
+    from truepost import api
+    from truepost.cli import outputs
+
+    outputs.finish_diff(api.diff(old, new), json)
+
+
+def selftest(seed: Seed = None, json: Json = False) -> None:
+    """Plant known faults, and show that each is caught."""
+    from truepost.cli import outputs
+    from truepost.runs import new_seed
+
+    seed, found = new_seed() if seed is None else seed, []
+    with outputs.progress("Planting faults") as advance:
+        from truepost.selftest import faults, run_fault
+
+        planted = faults()
+        for at, fault in enumerate(planted):
+            advance(at, len(planted))
+            found.append((run_fault(fault, seed + at), fault.expected))
+    outputs.finish_selftest(found, seed, json)
+
+
+def list_everything(plugin: Plugins = None, json: Json = False) -> None:
+    """List the cases, suites, families, priors and samplers."""
+    from truepost.cli import inputs, listing
+
+    inputs.load_plugins(plugin)
+    listing.show(json)

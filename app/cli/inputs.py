@@ -1,0 +1,127 @@
+"""Turns the command line's texts into jobs and options."""
+
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from truepost.cases.case import Case
+from truepost.cases.errors import InputError
+from truepost.cases.study import CaseEntry
+from truepost.catalogue import ENTRIES, load_suite
+from truepost.cli.options import Problem
+from truepost.plugins import run_file
+from truepost.problems import Job, alternative_priors, cases_of, jobs_named, with_distinct_names
+
+DEFAULT_SUITE = "quick"
+_CONNECT_SECONDS = 10
+
+
+def load_plugins(paths: Sequence[Path] | None) -> None:
+    for path in paths or []:
+        run_file(path)
+
+
+def jobs(targets: Sequence[str], problem: Problem) -> list[Job]:
+    """Built-in names take --prior and --form in place of their own."""
+    load_plugins(problem.plugin)
+    priors = alternative_priors(problem.prior or [])
+
+    def from_options(builtin: str | None) -> list[Job]:
+        fields = {
+            name: getattr(problem, name) for name in ("data", "where", "decimal", "summary", "family", "form")
+        }
+        entry = CaseEntry(builtin=builtin, column=problem.column or [], **fields)
+        return [Job(case) for case in cases_of(entry, priors=priors)]
+
+    if not _describes_a_case(problem):
+        return [job for target in targets for job in jobs_named(target)]
+    for target in targets:
+        if target not in ENTRIES and jobs_named(target):
+            raise InputError(
+                f"The study {target} names its own data and priors, so those options don't apply."
+            )
+    return [job for target in targets or [None] for job in from_options(target)]  # type: ignore[list-item]
+
+
+def jobs_to_validate(targets: Sequence[str], suite: str | None, problem: Problem) -> list[Job]:
+    if targets or _describes_a_case(problem):
+        if suite is not None:
+            raise InputError("Give either --suite or cases of your own choice, not both.")
+        return jobs(targets, problem)
+    load_plugins(problem.plugin)
+    return [Job(case, built_in=True) for case in load_suite(suite or DEFAULT_SUITE)]
+
+
+def cases(targets: Sequence[str], problem: Problem) -> list[Case]:
+    return [job.case for job in with_distinct_names(_at_least_one(targets, problem))]
+
+
+def one_job(targets: Sequence[str], problem: Problem) -> Job:
+    return only(_at_least_one(targets, problem), "case")
+
+
+def only[T](found: Sequence[T], what: str) -> T:
+    if len(found) != 1:
+        raise InputError(f"This command takes one {what}, but {len(found)} are named.")
+    return found[0]
+
+
+def name_map(pairs: Sequence[str] | None) -> dict[str, str]:
+    return dict(_pair(text, "--map", "mu=mean") for text in pairs or [])
+
+
+def grid_bounds(texts: Sequence[str] | None) -> dict[str, tuple[float, float]]:
+    bounds = {}
+    for name, both in (_pair(text, "--bounds", "mu=140:160") for text in texts or []):
+        try:
+            low, high = map(float, both.split(":"))
+        except ValueError:
+            raise InputError(f"Can't read the bounds {both!r}. Write them like mu=140:160.") from None
+        bounds[name] = low, high
+    return bounds
+
+
+def command_line() -> str:
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return join(["truepost", *(argument for argument in sys.argv[1:] if argument != "--resume")])
+
+
+@contextmanager
+def dask_executor(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+
+        client = Client(address, timeout=_CONNECT_SECONDS)
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install truepost with its extra 'dask'.") from None
+    except (OSError, ValueError) as problem:
+        raise InputError(f"Can't reach a Dask scheduler at {address}: {problem}") from None
+    with client:
+        yield client.get_executor(pure=False)
+
+
+def _at_least_one(targets: Sequence[str], problem: Problem) -> list[Job]:
+    if not (found := jobs(targets, problem)):
+        raise InputError(
+            "Name a problem: a built-in case such as tapwater, a study file, --data or --summary."
+        )
+    return found
+
+
+def _describes_a_case(problem: Problem) -> bool:
+    return replace(problem, plugin=None) != Problem()
+
+
+def _pair(text: str, option: str, example: str) -> tuple[str, str]:
+    name, _, value = (part.strip() for part in text.partition("="))
+    if not (name and value):
+        raise InputError(f"Can't read {option} {text!r}. Write it like {example}.")
+    return name, value

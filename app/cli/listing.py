@@ -1,0 +1,48 @@
+"""What `truepost list` shows."""
+
+from typing import Any
+
+from truepost.cases.distributions import KINDS
+from truepost.cases.family import FAMILIES
+from truepost.catalogue import ENTRIES, SUITES
+from truepost.cli.outputs import print_json
+from truepost.models.samplers import SAMPLERS
+from truepost.reports import terminal
+from truepost.reports.tables import Table
+
+_ROLES = {
+    "mean": "mu",
+    "scale": "sigma, sigma2, phi, tau",
+    "probability": "p",
+    "joint": "all parameters",
+    "known": "sigma; write sigma = 7",
+}
+
+
+def show(json: bool) -> None:
+    listing: dict[str, list[dict[str, Any]]] = {
+        "cases": [{"name": e.name, "suite": e.suite, "tests": e.tests} for e in ENTRIES.values()],
+        "suites": [{"name": name, "about": about} for name, about in SUITES.items()],
+        "families": [
+            {"name": name, "model": f.likelihood, "columns": f.columns} for name, f in FAMILIES.items()
+        ],
+        "priors": [
+            {
+                "name": name,
+                "arguments": ", ".join(kind.parameters),
+                "for": ", ".join(_ROLES[role] for role in kind.roles),
+            }
+            for name, kind in KINDS.items()
+        ],
+        "samplers": [
+            {"name": name, "installed": s.installed, "about": s.about} for name, s in SAMPLERS.items()
+        ],
+    }
+    if json:
+        print_json(listing)
+        return
+    console, words = terminal.make_console(), {True: "yes", False: "no", None: "–"}
+    for title, entries in listing.items():
+        headings = [title.capitalize(), *(key.capitalize() for key in list(entries[0])[1:])]
+        rows = [[words.get(value, value) for value in entry.values()] for entry in entries]
+        terminal.print_table(console, Table(headings, rows, len(headings)))

@@ -1,0 +1,118 @@
+"""What commands print and write at their end, and their exit codes."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from typer import Exit
+
+from truepost.cli.options import Output
+from truepost.comparisons.portrait import Answer
+from truepost.comparisons.records import Record, Verdict
+from truepost.reports import tables, terminal
+from truepost.reports.run import Run, to_json
+
+if TYPE_CHECKING:
+    from truepost.comparisons.diff import Difference
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on standard error, if that is a terminal. Whatever libraries print meanwhile goes there too."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
+
+    console = terminal.make_console(stderr=True)
+    columns = SpinnerColumn(), title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with (
+        redirect_stdout(sys.stderr),
+        Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar,
+    ):
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def print_json(value: Any) -> None:
+    sys.stdout.buffer.write(to_json(value) + b"\n")
+
+
+def finish(run: Run, out: Path, output: Output) -> None:
+    from truepost.reports import ci, store
+
+    if output.junit:
+        store.write_extra(output.junit, ci.junit_xml(run), ci.JUNIT_MARK)
+    if output.markdown:
+        store.write_extra(output.markdown, ci.markdown(run), ci.MARKDOWN_MARK)
+    if output.json:
+        print_json(run)
+    else:
+        terminal.print_run(console := terminal.make_console(), run)
+        terminal.say(console, f"Report: {out / store.REPORT}")
+    raise Exit(run.exit_code)
+
+
+def finish_answers(answers: Sequence[Answer], out: Path | None, json: bool) -> None:
+    if json:
+        print_json(answers[0] if len(answers) == 1 else {"answers": answers})
+        return
+    terminal.print_answers(console := terminal.make_console(), answers)
+    if out is not None:
+        terminal.say(console, f"Report: {out / 'report.html'}")
+
+
+def finish_diff(difference: "Difference", json: bool) -> None:
+    if json:
+        print_json(difference)
+    else:
+        console = terminal.make_console()
+        if difference.versions:
+            rows = [[name, old or "none", new or "none"] for name, (old, new) in difference.versions.items()]
+            terminal.print_table(console, tables.Table(["Library", "Old", "New"], rows, 3))
+        for change in difference.changes:
+            terminal.say(
+                console,
+                f"{'Regression' if change.regression else 'Change'} in {change.case}, {change.sampler}: {change.description}",
+            )
+        versions = "" if difference.versions else " The library versions are the same."
+        terminal.say(
+            console,
+            f"{'A' if difference.regression else 'No'} regression in the {difference.compared} results compared.{versions}",
+        )
+    raise Exit(int(difference.regression))
+
+
+def finish_selftest(found: Sequence[tuple[Record, Verdict]], seed: int, json: bool) -> None:
+    records = [record for record, _ in found]
+    planted = [record for record, expected in found if expected is Verdict.FAIL]
+    verdict = Verdict.PASS if all(record.verdict is expected for record, expected in found) else Verdict.FAIL
+    if json:
+        faults = [
+            {
+                "fault": r.sampler,
+                "case": r.case,
+                "expected": expected,
+                "verdict": r.verdict,
+                "diagnostics_warn": r.diagnostics_warn,
+                "reasons": r.reasons,
+            }
+            for r, expected in found
+        ]
+        print_json({"verdict": verdict, "seed": seed, "faults": faults})
+    else:
+        console = terminal.make_console()
+        for record in planted:
+            terminal.say(console, f"{record.sampler}: {record.reasons[0]}")
+        console.print()
+        terminal.print_table(
+            console, tables.against_diagnostics([record.sampler for record in records], records, "Fault")
+        )
+        caught, noticed = (
+            sum(r.verdict is Verdict.FAIL for r in planted),
+            sum(r.diagnostics_warn for r in planted),
+        )
+        terminal.say(
+            console,
+            f"truepost caught {caught} of {len(planted)} faults; R-hat and ESS noticed {noticed}. Seed {seed}.",
+        )
+    raise Exit(verdict.exit_code)

@@ -1,0 +1,169 @@
+"""Results as Python users meet them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from truepost.cases.errors import InputError
+from truepost.comparisons.portrait import Portrait
+from truepost.comparisons.records import Record, Verdict
+from truepost.reports import figures, store
+from truepost.reports.run import Run
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+
+class Result:
+    """The verdict on one set of draws.
+
+    Every field of `results.json` is an attribute: `verdict`, `reasons`, `advice`, `notes`,
+    `resolution`, `parameters`, `density` and the rest.
+    """
+
+    def __init__(
+        self,
+        record: Record,
+        portrait: Callable[[], Portrait | None],
+        draws: Callable[[], Any],
+        settings: Any = None,
+    ) -> None:
+        self.record, self._portrait, self._draws, self._settings = record, portrait, draws, settings or {}
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "record":
+            raise AttributeError(name)
+        return getattr(self.record, name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *vars(self.record)]
+
+    def __bool__(self) -> bool:
+        """True only for a pass, so that ``assert result`` can fail."""
+        return self.record.verdict is Verdict.PASS
+
+    @cached_property
+    def draws(self) -> "xr.DataTree | None":
+        """The checked draws, for ArviZ."""
+        return self._draws()  # type: ignore[no-any-return]
+
+    @cached_property
+    def portrait(self) -> Portrait | None:
+        return self._portrait()
+
+    def to_pandas(self) -> Any:
+        """Exact against sampled values, by parameter and statistic."""
+        import pandas as pd
+
+        rows = [
+            {"parameter": label, "statistic": name, **asdict(estimate)}
+            for label, parameter in self.record.parameters.items()
+            for name, estimate in parameter.estimates.items()
+        ]
+        columns = ["parameter", "statistic", "exact", "sampled", "mcse", "error"]
+        return pd.DataFrame(rows, columns=columns).set_index(columns[:2]).astype(float)
+
+    def to_xarray(self) -> "xr.Dataset":
+        dataset: xr.Dataset = self.to_pandas().to_xarray()
+        return dataset.assign_attrs(
+            case=self.record.case, sampler=self.record.sampler, verdict=str(self.record.verdict)
+        )
+
+    def figure(self, name: str = "marginals", save: str | Path | None = None) -> "Figure":
+        """One of the report's figures, written to `save` (.png or .svg) if that is given."""
+        figure = self.portrait and figures.draw(name, self.portrait, self.draws)
+        if figure is None:
+            raise InputError(f"This result has nothing to show in the figure {name!r}.")
+        if save is not None:
+            figures.save(figure, Path(save))
+        return figure
+
+    def save(self, folder: str | Path) -> Path:
+        """Write a run's folder, and return the path of its report."""
+        from truepost.runs import save_results
+
+        run = Run(
+            verdict=self.record.verdict, results=[self.record], seed=self.record.seed, settings=self._settings
+        )
+        save_results(run, [self], Path(folder))
+        return Path(folder) / store.REPORT
+
+    def __repr__(self) -> str:
+        from truepost.reports.terminal import record_text
+
+        return record_text(self.record)
+
+    def _repr_html_(self) -> str:
+        from truepost.reports.page import render_fragment
+
+        return render_fragment(self.record)
+
+
+class Results(Sequence[Result]):
+    """The results of a run, in order. The run's `verdict`, `seed`, `calibration` and so on are attributes."""
+
+    def __init__(self, run: Run, results: Sequence[Result]) -> None:
+        self.run, self._results = run, results
+
+    @classmethod
+    def saved_in(cls, folder: Path) -> "Results":
+        run, subfolder = store.read_run(folder)
+
+        def result(record: Record, name: str) -> Result:
+            def draws() -> Any:
+                return (
+                    store.read_saved_draws(subfolder, name)
+                    if store.read_cell(subfolder, name).has_draws
+                    else None
+                )
+
+            return Result(record, lambda: store.read_cell(subfolder, name).portrait, draws, run.settings)
+
+        return cls(run, list(map(result, run.results, run.files)))
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._results[index]
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def __bool__(self) -> bool:
+        return self.run.exit_code == 0
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "run":
+            raise AttributeError(name)
+        return getattr(self.run, name)
+
+    def to_pandas(self) -> Any:
+        """One row for each case and sampler."""
+        import pandas as pd
+
+        rows = [
+            {
+                **{
+                    name: getattr(record, name)
+                    for name in ("case", "sampler", "largest_error", "total_draws", "seconds")
+                },
+                "verdict": str(record.verdict),
+                "resolution": record.resolution.coarsest if record.resolution else float("nan"),
+            }
+            for record in self.run.results
+        ]
+        return pd.DataFrame(rows).set_index(["case", "sampler"])
+
+    def to_xarray(self) -> "xr.Dataset":
+        return self.to_pandas().to_xarray()  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        from truepost.reports.terminal import run_text
+
+        return run_text(self.run)
+
+    def _repr_html_(self) -> str:
+        from truepost.reports.page import render_overview
+
+        return render_overview(self.run)

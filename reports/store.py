@@ -1,0 +1,213 @@
+"""A run's folder on disk.
+
+report.html, results.json       replaced only once the new run is whole
+draws-ID/                       one for each run; the earlier ones go when a later one ends
+    plan.json                   lists the only files that truepost may delete there
+    NAME.json, NAME.nc          one cell's record and figures' data, and its draws
+"""
+
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from truepost.cases.errors import InputError
+from truepost.comparisons.portrait import Portrait
+from truepost.comparisons.records import Record, Verdict
+from truepost.reports.run import FORMAT, FORMAT_VERSION, Run, library_versions, to_json
+
+RESULTS, REPORT, _PLAN, _PARTIAL = "results.json", "report.html", "plan.json", ".partial"
+REPORT_MARK = '<meta name="generator" content="truepost">'
+_FILE_NAME = re.compile(r"[\w-]+", re.ASCII)
+
+
+@dataclass(frozen=True)
+class SavedCell:
+    record: Record | None
+    portrait: Portrait | None
+    has_draws: bool = False
+
+
+@dataclass(frozen=True)
+class _Plan:
+    format: str
+    number: int
+    seed: int | None
+    versions: dict[str, str]
+    files: list[str]
+
+
+def file_name(title: str, key: str) -> str:
+    """A name that any file system takes, whatever the user called the case."""
+    return f"{re.sub(r'[^A-Za-z0-9]+', '-', title).strip('-')[:60]}-{key[:10]}"
+
+
+def last_seed(folder: Path) -> int | None:
+    """The seed of the latest run that was begun in `folder`."""
+    return next((plan.seed for _, plan in _plans(folder)), None)
+
+
+class RunWriter:
+    """Saves cells as they end, into a subfolder of its own."""
+
+    def __init__(self, folder: Path, seed: int | None, files: Sequence[str]) -> None:
+        self.folder, self.files = folder, list(files)
+        self.earlier = _plans(folder)
+        self.own = folder / f"draws-{uuid.uuid4().hex[:8]}"
+        self.plan = _Plan(
+            FORMAT,
+            1 + max((plan.number for _, plan in self.earlier), default=0),
+            seed,
+            library_versions(),
+            self.files,
+        )
+        self.own.mkdir()
+        _write(self.own / _PLAN, to_json(self.plan))
+
+    def save(self, name: str, cell: SavedCell, netcdf: bytes | None) -> None:
+        if netcdf is not None:
+            _write(self.own / f"{name}.nc", netcdf)
+        _write(self.own / f"{name}.json", msgspec.json.encode(cell, enc_hook=lambda number: number.item()))
+
+    def reuse(self, name: str) -> SavedCell | None:
+        """Take over the same cell from an earlier run with the same libraries, if that finished it."""
+        for subfolder, plan in self.earlier:
+            if name in plan.files and plan.versions == self.plan.versions:
+                with suppress(InputError, OSError):
+                    cell = read_cell(subfolder, name)
+                    if cell.record and cell.record.verdict is not Verdict.ERROR:
+                        self.save(
+                            name, cell, (subfolder / f"{name}.nc").read_bytes() if cell.has_draws else None
+                        )
+                        return cell
+        return None
+
+    def finish(self, run: Run, page: str) -> Run:
+        run = replace(run, folder=self.own.name, files=self.files)
+        _write(self.folder / RESULTS, to_json(run), staging=self.own)
+        write_report(self.folder, page, self.own)
+        for subfolder, plan in self.earlier:
+            names = [f"{name}{ending}" for name in plan.files for ending in (".json", ".nc")]
+            for path in [*(f"{name}{_PARTIAL}" for name in (*names, RESULTS, REPORT)), *names, _PLAN]:
+                (subfolder / path).unlink(missing_ok=True)
+            # Whatever someone else has put there stays, and the folder with it.
+            with suppress(OSError):
+                subfolder.rmdir()
+        return run
+
+
+@contextmanager
+def writing_run(folder: Path, seed: int | None, files: Sequence[str]) -> Iterator[RunWriter]:
+    """Claim `folder`, before any work is done, or say why it can't be written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        _refuse_foreign(folder / RESULTS, f'"format": "{FORMAT}"')
+        _refuse_foreign(folder / REPORT, REPORT_MARK)
+        with FileLock(folder / ".truepost.lock", timeout=0):
+            yield RunWriter(folder, seed, files)
+    except Timeout:
+        raise InputError(
+            f"Another truepost run is writing to {folder}. Choose another folder with --out."
+        ) from None
+    except OSError as problem:
+        raise InputError(f"Can't write the run to {folder}: {problem.strerror}.") from None
+
+
+def write_report(folder: Path, page: str, staging: Path) -> None:
+    _refuse_foreign(folder / REPORT, REPORT_MARK)
+    _write(folder / REPORT, page.encode(), staging)
+
+
+def write_extra(path: Path, content: bytes, mark: str) -> None:
+    """Write a file that the user named, unless it is someone else's."""
+    try:
+        _refuse_foreign(path, mark)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _write(path, content)
+    except OSError as problem:
+        raise InputError(f"Can't write {path}: {problem.strerror}.") from None
+
+
+def read_run(path: Path) -> tuple[Run, Path]:
+    """A saved run, given its folder or its results.json, and the subfolder of its cells."""
+    file = path if path.is_file() else path / RESULTS
+    if not file.is_file():
+        advice = " A run was begun there: finish it with --resume." if _plans(path) else ""
+        raise InputError(f"{path} holds no finished run: it has no {RESULTS}.{advice}")
+    header = _read(file, dict)
+    if header.get("format") != FORMAT:
+        raise InputError(f"{file} was not written by truepost.")
+    if header.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{file} has format version {header.get('format_version')!r}, and this truepost reads "
+            f"version {FORMAT_VERSION}. If the run is from a newer truepost, upgrade."
+        )
+    run = _read(file, Run)
+    names = (run.folder, *run.files)
+    if len(run.files) != len(run.results) + len(run.answers) or not all(map(_FILE_NAME.fullmatch, names)):
+        raise InputError(f"The run is damaged: {file} does not list the files of its results.")
+    return run, file.parent / run.folder
+
+
+def read_cell(subfolder: Path, name: str) -> SavedCell:
+    return _read(subfolder / f"{name}.json", SavedCell)
+
+
+def read_saved_draws(subfolder: Path, name: str) -> Any:
+    import xarray as xr
+
+    path = subfolder / f"{name}.nc"
+    try:
+        with xr.open_datatree(path, engine="h5netcdf") as tree:
+            if "posterior" not in tree.children:
+                raise ValueError("it has no posterior group")
+            return tree.load()
+    except (OSError, ValueError, KeyError, RuntimeError) as problem:
+        cause = problem if path.exists() else "it is missing"
+        raise InputError(f"The run is damaged: can't read {path}: {cause}.") from None
+
+
+def _read[T](path: Path, form: type[T]) -> T:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=form)
+    except (OSError, ValueError, msgspec.MsgspecError) as problem:
+        raise InputError(
+            f"The run is damaged: can't read {path}: {getattr(problem, 'strerror', problem)}."
+        ) from None
+
+
+def _plans(folder: Path) -> list[tuple[Path, _Plan]]:
+    """Our own subfolders, the latest first."""
+    plans = []
+    for path in folder.glob(f"draws-*/{_PLAN}"):
+        with suppress(InputError):
+            plan = _read(path, _Plan)
+            if (
+                plan.format == FORMAT
+                and all(map(_FILE_NAME.fullmatch, plan.files))
+                and not path.parent.is_symlink()
+            ):
+                plans.append((path.parent, plan))
+    return sorted(plans, key=lambda pair: -pair[1].number)
+
+
+def _refuse_foreign(path: Path, mark: str) -> None:
+    if path.exists():
+        with path.open("rb") as file:
+            if mark.encode() not in file.read(1024):
+                raise InputError(
+                    f"{path} was not written by truepost, so it is left alone. Move it, or write elsewhere."
+                )
+
+
+def _write(path: Path, content: bytes, staging: Path | None = None) -> None:
+    """Whole or not at all."""
+    partial = (staging or path.parent) / f"{path.name}{_PARTIAL}"
+    partial.write_bytes(content)
+    partial.replace(path)

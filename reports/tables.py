@@ -1,0 +1,293 @@
+"""The tables that the terminal, the page and the Markdown summary share, as plain text cells."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from truepost.comparisons.phrases import percent, rounded_up, to_unit
+from truepost.comparisons.portrait import Answer, Description, Interval, Portrait
+from truepost.comparisons.records import Calibration, Record, Verdict
+from truepost.reports.run import Run
+
+MARKS = {Verdict.PASS: "✓", Verdict.FAIL: "✗", Verdict.INCONCLUSIVE: "?", Verdict.ERROR: "!"}
+NOTHING = "–"
+
+
+@dataclass(frozen=True)
+class Table:
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str | Verdict]]
+    text_columns: int = 1
+    """How many columns, from the left, hold words and not numbers."""
+
+
+def worst_first(records: Sequence[Record]) -> list[int]:
+    return sorted(range(len(records)), key=lambda at: -records[at].verdict.severity)
+
+
+def headline(run: Run) -> str:
+    if run.calibration:
+        return calibration_headline(run.calibration)
+    if run.traps:
+        sprung = sum(trap.as_described for trap in run.traps)
+        return f"{sprung} of {len(run.traps)} traps went wrong as described."
+    verdicts = [record.verdict for record in run.results]
+    if len(verdicts) == 1:
+        return run.results[0].reasons[0]
+    if run.verdict is Verdict.PASS:
+        return f"All {len(verdicts)} results agree with their exact posteriors."
+    return (
+        f"Of {len(verdicts)} results: {_counted({verdict: verdicts.count(verdict) for verdict in Verdict})}."
+    )
+
+
+def calibration_headline(found: Calibration) -> str:
+    fits = (
+        f"{sum(found.fits.values()):,} data sets from the prior of {found.case}, fitted with {found.sampler}"
+    )
+    return f"{fits}. Against each one's exact posterior: {_counted(found.fits)}. Their ranks: {found.rank_verdict}."
+
+
+def _counted(counts: dict[Verdict, int]) -> str:
+    return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in reversed(Verdict) if counts.get(verdict))
+
+
+def left_out(rows: int) -> str:
+    return f"{rows:,} {'row' if rows == 1 else 'rows'} with an empty cell left out"
+
+
+def sampler_title(record: Record) -> str:
+    return f"{record.sampler} (approximation)" if record.approximate else record.sampler
+
+
+def _shown(value: float | None, form: str) -> str:
+    return NOTHING if value is None else format(value, form)
+
+
+def _sd(value: float | None) -> str:
+    return NOTHING if value is None else f"{value:{'.3f' if 5e-4 <= value < 10 else '.2g'}} sd"
+
+
+def overview(records: Sequence[Record]) -> Table:
+    """One row for each record, in the order of `worst_first`."""
+
+    def row(record: Record) -> list[str | Verdict]:
+        found = record.resolution
+        resolution = (
+            f"{rounded_up(found.shift):.2g} sd, {percent(rounded_up(found.spread))}" if found else NOTHING
+        )
+        return [
+            record.case,
+            sampler_title(record),
+            record.verdict,
+            _sd(record.largest_error),
+            resolution,
+            f"{record.seconds:.1f} s",
+        ]
+
+    headings = ["Case", "Sampler", "Verdict", "Largest error", "Resolution", "Time"]
+    return Table(headings, [row(records[at]) for at in worst_first(records)], 3)
+
+
+def estimates(record: Record, statistics: Sequence[str] = (), labels: Sequence[str] = ()) -> Table:
+    rows = [
+        [
+            f"{label}, {name}",
+            to_unit(estimate.exact, parameter.unit / 10),
+            to_unit(estimate.sampled, parameter.unit / 10),
+            _shown(estimate.mcse, ".2g"),
+            _shown(estimate.error, "+.3f"),
+        ]
+        for label, parameter in record.parameters.items()
+        for name, estimate in parameter.estimates.items()
+        if (not statistics or name in statistics) and (not labels or label in labels)
+    ]
+    return Table(["Statistic", "Exact", "Sampled", "MCSE", "Error in sd"], rows)
+
+
+def intervals(record: Record, portrait: Portrait) -> Table:
+    rows = []
+    for panel in portrait.panels:
+        if (parameter := record.parameters.get(panel.label)) and panel.sampled_densest:
+            low, high = parameter.estimates["2.5%"], parameter.estimates["97.5%"]
+            unit = parameter.unit
+            rows += [
+                [
+                    f"{panel.label}, equal-tailed",
+                    _range((low.exact, high.exact), unit),
+                    _range((low.sampled, high.sampled), unit),
+                ],
+                [
+                    f"{panel.label}, highest-density",
+                    _ranges(panel.densest, unit),
+                    _range(panel.sampled_densest, unit),
+                ],
+            ]
+    return Table(["95% interval", "Exact", "Sampled"], rows)
+
+
+def arviz_summary(record: Record) -> Table:
+    rows = [
+        [
+            label,
+            *(to_unit(p.estimates[name].sampled, p.unit) for name in ("mean", "sd")),
+            _shown(p.ess_bulk, ",.0f"),
+            _shown(p.ess_tail, ",.0f"),
+            _shown(p.r_hat, ".3f"),
+        ]
+        for label, p in record.parameters.items()
+    ]
+    return Table(["Parameter", "Mean", "SD", "Bulk ESS", "Tail ESS", "R-hat"], rows)
+
+
+def against_diagnostics(titles: Sequence[str], records: Sequence[Record], subject: str) -> Table:
+    """What R-hat and ESS said, beside the verdict."""
+    rows: list[list[str | Verdict]] = [
+        [
+            title,
+            record.verdict,
+            "warn" if record.diagnostics_warn else "look fine",
+            _shown(record.largest_r_hat, ".3f"),
+            _shown(record.smallest_ess, ",.0f"),
+        ]
+        for title, record in zip(titles, records, strict=True)
+    ]
+    return Table([subject, "truepost", "R-hat and ESS", "R-hat", "ESS"], rows, 3)
+
+
+def traps(run: Run) -> Table:
+    return against_diagnostics(
+        [f"{record.case}, {record.sampler}" for record in run.results], run.results, "Trap"
+    )
+
+
+def ranking(records: Sequence[Record]) -> Table | None:
+    """Samplers by what their real error is worth per second, as a geometric mean over the cases."""
+    rates: dict[str, list[tuple[float, float, bool]]] = {}
+    for record in records:
+        if record.efficiency and record.sampling_seconds:
+            sizes = record.efficiency.real_ess, record.efficiency.ess
+            real, reported = (math.log(size / record.sampling_seconds) for size in sizes)
+            rates.setdefault(sampler_title(record), []).append(
+                (real, reported, record.verdict is Verdict.PASS)
+            )
+    if len(rates) < 2:
+        return None
+    means = {
+        name: [sum(column) / len(own) for column in zip(*own, strict=True)] for name, own in rates.items()
+    }
+    rows = [
+        [
+            name,
+            f"{math.exp(real):,.0f}",
+            f"{math.exp(reported):,.0f}",
+            f"{round(passed * len(rates[name]))} of {len(rates[name])}",
+        ]
+        for name, (real, reported, passed) in sorted(means.items(), key=lambda item: -item[1][0])
+    ]
+    return Table(["Sampler", "Real ESS per second", "ArviZ ESS per second", "Passed"], rows)
+
+
+def ranks(found: Calibration) -> Table:
+    rows: list[list[str | Verdict]] = [
+        [label, check.verdict, check.finding, f"{check.p_value:.2g}"] for label, check in found.ranks.items()
+    ]
+    return Table(["Ranks of", "Verdict", "Finding", "Adjusted p"], rows, 3)
+
+
+def unpassed_fits(found: Calibration) -> Table:
+    return Table(
+        ["Data set", "Verdict", "Why"], [[str(number), *why] for number, why in found.not_passed.items()], 3
+    )
+
+
+def hyperparameters(portrait: Portrait) -> Table:
+    rows = [
+        [name, _shown(before, ".6g"), f"{after:.6g}"]
+        for name, (before, after) in portrait.problem.hyperparameters.items()
+    ]
+    return Table(["Hyperparameter", "Prior", "Posterior"], rows)
+
+
+def shortcuts(portrait: Portrait, record: Record | None) -> Table:
+    rows = [[shortcut.title, _sd(shortcut.error)] for shortcut in portrait.shortcuts]
+    compared = {label for shortcut in portrait.shortcuts for label in shortcut.curves}
+    if record and (own := [record.parameters[label] for label in compared if label in record.parameters]):
+        error = max(abs(parameter.estimates[name].error or 0) for parameter in own for name in ("5%", "95%"))
+        rows.append([f"The draws of {record.sampler}", _sd(error)])
+    return Table(["Method", "Largest error of a 5% or 95% quantile"], rows)
+
+
+def exact_values(answer: Answer) -> Table:
+    described = {**answer.parameters, "new y": answer.predictive, "new y, prior": answer.prior_predictive}
+    level = f"{100 * answer.level:g}%"
+    return Table(
+        ["", "Mean", "SD", f"{level} equal-tailed", f"{level} highest-density"],
+        [[label, *_described(found)] for label, found in described.items() if found],
+    )
+
+
+def exact_findings(answer: Answer) -> list[str]:
+    lines = [f"P({event}) {_probability(p, answer)}" for event, p in answer.probabilities.items()]
+    for null, factor in answer.log_bayes_factors.items():
+        if factor is not None:
+            lines.append(f"Bayes factor against {null}: {_factor(factor)} (log {factor:.6g})")
+    lines.append(
+        f"Log evidence: {'none, as the prior is improper' if answer.log_evidence is None else f'{answer.log_evidence:.10g}'}"
+    )
+    if grid := answer.grid:
+        for name, pair in grid.quantiles.items():
+            unit = answer.parameters[name].unit / 100
+            lines.append(
+                f"Grid of {grid.size} points, {name} from {_range(grid.bounds[name], 100 * unit)}: 5% to 95% is {_range(pair, unit)}"
+            )
+        lines.append(f"The grid's largest error in those quantiles is {_sd(grid.error)}.")
+    return lines + answer.notes
+
+
+def side_by_side(answers: Sequence[Answer]) -> Table:
+    lines = {}
+    for label in dict.fromkeys(label for answer in answers for label in answer.parameters):
+        cells = [_described(a.parameters[label]) if label in a.parameters else [NOTHING] * 3 for a in answers]
+        for at, name in enumerate(("mean", "sd", f"{100 * answers[0].level:g}% interval")):
+            lines[f"{label}, {name}"] = [own[at] for own in cells]
+    for event in answers[0].probabilities:
+        lines[f"P({event})"] = [_probability(a.probabilities[event], a).removeprefix("= ") for a in answers]
+    for null in answers[0].log_bayes_factors:
+        lines[f"Bayes factor against {null}"] = [_factor(a.log_bayes_factors[null]) for a in answers]
+    lines["Log evidence"] = ["none" if a.log_evidence is None else f"{a.log_evidence:.4f}" for a in answers]
+    return Table(["", *(answer.case for answer in answers)], [[title, *own] for title, own in lines.items()])
+
+
+def _described(found: Description) -> list[str]:
+    unit = found.unit
+    return [
+        to_unit(found.mean, unit, 4),
+        to_unit(found.sd, unit, 4),
+        _range(found.interval, unit),
+        _ranges(found.hdr, unit),
+    ]
+
+
+def _probability(p: float, answer: Answer) -> str:
+    if p < answer.smallest_probability:
+        return f"< {answer.smallest_probability:g}"
+    return (
+        "> 0.999999"
+        if p > 0.999999
+        else f"= {p:.{6 if p > 1e-9 or answer.smallest_probability < 1e-100 else 2}g}"
+    )
+
+
+def _factor(log_factor: float | None) -> str:
+    if log_factor is None:
+        return "none"
+    return f"{math.exp(log_factor):.6g}" if abs(log_factor) < 700 else f"10^{log_factor / math.log(10):.0f}"
+
+
+def _range(pair: tuple[float | None, float | None], unit: float) -> str:
+    return f"{to_unit(pair[0], unit)} to {to_unit(pair[1], unit)}"
+
+
+def _ranges(pairs: Sequence[Interval], unit: float) -> str:
+    return " and ".join(_range(pair, unit) for pair in pairs)
