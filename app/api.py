@@ -10,9 +10,9 @@ from truepost import runs
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
 from truepost.catalogue import load_case
+from truepost.cells import result_of, sample_cell
 from truepost.comparisons.settings import Cell, Settings, fingerprint
 from truepost.models.samplers import find_sampler
-from truepost.outcomes import result_of, sample_cell
 from truepost.problems import jobs_named
 from truepost.results import Result, Results
 
@@ -133,11 +133,7 @@ def run(
     Each cell runs in a process of its own, so a crash, or a hang past the setting `time_limit`, is
     that cell's `error`. `executor` may be any ``concurrent.futures.Executor``.
     """
-    jobs = [
-        job
-        for case in ([cases] if isinstance(cases, Case | str | Path) else cases)
-        for job in jobs_named(case)
-    ]
+    jobs = [job for case in ([cases] if isinstance(cases, Case | str | Path) else cases) for job in jobs_named(case)]
     names = [samplers] if isinstance(samplers, str) else samplers
     runs.run_jobs(
         jobs,

@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from truepost.analytic.solve import exact_posterior
+from truepost.cells import result_of, sample_cell
 from truepost.comparisons import calibration
 from truepost.comparisons.settings import Cell
-from truepost.outcomes import result_of, sample_cell
 from truepost.results import Results
-from truepost.runs import describe_run, save_results
+from truepost.runs import describe_run
+from truepost.saving import save_results
 
 
 def calibrate_cell(

@@ -74,12 +74,8 @@ _TAPWATER = Source(
     partial(Summary, 28, 55.52392857142857, 23.253986092278765),
     "trihalomethanes (ppb) in the tap water of Durham, NC; EWG drinking water database, from the R package statsr",
 )
-_HEIGHTS = Source(
-    partial(Summary, 352, 154.59709261363636, 7.742332137351994), f"adult heights (cm) in {_CENSUS}"
-)
-_FIVE_HEIGHTS = Source(
-    partial(Summary, 5, 146.05, 8.376225283503304), f"the first five adult heights in {_CENSUS}"
-)
+_HEIGHTS = Source(partial(Summary, 352, 154.59709261363636, 7.742332137351994), f"adult heights (cm) in {_CENSUS}")
+_FIVE_HEIGHTS = Source(partial(Summary, 5, 146.05, 8.376225283503304), f"the first five adult heights in {_CENSUS}")
 _ONE_HEIGHT = Source(partial(Summary, 1, 151.765, 0), f"the first height in {_CENSUS}")
 _ZINC = Source(
     partial(Summary, 10, 0.0804, 0.05227321387564465),
@@ -87,7 +83,7 @@ _ZINC = Source(
 )
 _NIST = Source(partial(Summary, 11, 100000000.2, 0.1), "NIST Statistical Reference Datasets, mcmc01")
 _SCHOOLS = Source(
-    partial(Estimates, [28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18], "ABCDEFGH"),
+    partial(Estimates, [28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18], list("ABCDEFGH")),
     "effects of coaching in eight schools; Rubin (1981)",
 )
 _UNEQUAL = Source(lambda: TwoGroups(Summary(12, 10.4, 1.1), Summary(25, 8.9, 4.2), ["a", "b"]), "synthetic")
@@ -139,7 +135,8 @@ _ENTRIES = (
     Entry("binomial", "full", _synthetic(Binomial(6, 9)), "p ~ Beta(2, 2)", "A probability away from its bounds"),
     Entry("binomial-jeffreys", "full", _synthetic(Binomial(0, 20)), "p ~ Beta(0.5, 0.5)",
           "A density that is infinite at 0"),
-    Entry("binomial-rare", "full", _synthetic(Binomial(3, 10**6)), "p ~ Beta(1, 1)", "A probability of a few millionths"),
+    Entry("binomial-rare", "full", _synthetic(Binomial(3, 10**6)), "p ~ Beta(1, 1)",
+          "A probability of a few millionths"),
     Entry("poisson-no-events", "full", _synthetic(Poisson(0, 3)), "rate ~ Gamma(0.8, 1)", "A gamma of shape under 1"),
     Entry("two-groups-small", "full", _FEW, "NormalGamma(m0=4, n0=1, s2_0=2, v0=4)",
           "A difference with heavy tails, from ten rows"),
@@ -154,7 +151,8 @@ _ENTRIES = (
     Entry("eight-schools-centered", "traps", _SCHOOLS, _SCHOOLS_PRIOR,
           "NUTS never enters the funnel's neck, at small tau", form="centered", sampler="nutpie"),
     Entry("hidden-mode", "traps", _synthetic(Summary(10, 138.0004, 0.09912416456142266)),
-          "mu ~ Normal(178, 4.2); sigma ~ Uniform(0, 50)", "NUTS stays in one of two far-apart modes", sampler="nutpie"),
+          "mu ~ Normal(178, 4.2); sigma ~ Uniform(0, 50)", "NUTS stays in one of two far-apart modes",
+          sampler="nutpie"),
     Entry("heights-one-observation", "traps", _ONE_HEIGHT, _COURSE,
           "One row makes a funnel, whose smallest sigmas NUTS misses", sampler="nutpie"),
     Entry("regression-correlated", "traps", _regression(50, 2, 0.9), _RIDGE,

@@ -35,9 +35,7 @@ class ModelFile:
     @classmethod
     def named(cls, text: str) -> "ModelFile":
         """From "file.py" or "file.py:name"."""
-        file, _, name = (
-            text.rpartition(":") if not text.endswith(".py") and ".py:" in text else (text, "", "model")
-        )
+        file, _, name = text.rpartition(":") if not text.endswith(".py") and ".py:" in text else (text, "", "model")
         if not (path := Path(file)).is_file():
             raise InputError(f"There is no file {path}.")
         return cls(path.resolve(), name, hashlib.sha256(path.read_bytes()).hexdigest())

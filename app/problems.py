@@ -36,9 +36,7 @@ def jobs_named(target: "str | Path | Case") -> list[Job]:
     if (path := Path(target)).suffix.lower() == ".toml":
         return _study_jobs(path)
     if path.suffix and path.is_file():
-        raise InputError(
-            f"{target} is neither a built-in case nor a study (.toml). For data, write --data {target}."
-        )
+        raise InputError(f"{target} is neither a built-in case nor a study (.toml). For data, write --data {target}.")
     return [Job(load_case(str(target)), built_in=True)]
 
 
@@ -53,9 +51,7 @@ def cases_of(entry: CaseEntry, folder: Path = Path(), priors: Sequence[Prior] = 
     if entry.builtin is not None:
         base = load_case(entry.builtin)
         about = entry.about or ("" if priors else base.about)
-        return _cases(
-            base.data, priors or [base.prior], entry.name or base.name, about, entry.form or base.form, 0
-        )
+        return _cases(base.data, priors or [base.prior], entry.name or base.name, about, entry.form or base.form, 0)
     if not priors:
         raise InputError(
             'Give a prior, such as --prior Reference, or --prior "mu ~ Normal(178, 20)" and one for sigma.'
@@ -89,16 +85,12 @@ def with_distinct_names(jobs: Sequence[Job]) -> list[Job]:
             number += 1
             name = f"{case.name} ({number})"
         taken.add(name)
-        renamed = Case(
-            case.data, case.prior, name=name, about=case.about, form=case.form, left_out=case.left_out
-        )
+        renamed = Case(case.data, case.prior, name=name, about=case.about, form=case.form, left_out=case.left_out)
         named.append(replace(job, case=renamed))
     return named
 
 
-def _cases(
-    data: "Data", priors: Sequence[Prior], name: str, about: str, form: str | None, left_out: int
-) -> list[Case]:
+def _cases(data: "Data", priors: Sequence[Prior], name: str, about: str, form: str | None, left_out: int) -> list[Case]:
     names = [name] if len(priors) == 1 else [f"{name}, prior {at + 1}" for at in range(len(priors))]
     return [
         Case(data, prior, name=own, about=about, form=form, left_out=left_out)

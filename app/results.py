@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from truepost.comparisons.portrait import Portrait
 from truepost.comparisons.records import Record, Verdict
 from truepost.reports import figures, store
 from truepost.reports.run import Run
+from truepost.saving import save_results
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -74,7 +75,7 @@ class Result:
 
     def figure(self, name: str = "marginals", save: str | Path | None = None) -> "Figure":
         """One of the report's figures, written to `save` (.png or .svg) if that is given."""
-        figure = self.portrait and figures.draw(name, self.portrait, self.draws)
+        figure = figures.draw(name, self.portrait, self.draws) if self.portrait else None
         if figure is None:
             raise InputError(f"This result has nothing to show in the figure {name!r}.")
         if save is not None:
@@ -83,11 +84,7 @@ class Result:
 
     def save(self, folder: str | Path) -> Path:
         """Write a run's folder, and return the path of its report."""
-        from truepost.runs import save_results
-
-        run = Run(
-            verdict=self.record.verdict, results=[self.record], seed=self.record.seed, settings=self._settings
-        )
+        run = Run(verdict=self.record.verdict, results=[self.record], seed=self.record.seed, settings=self._settings)
         save_results(run, [self], Path(folder))
         return Path(folder) / store.REPORT
 
@@ -113,13 +110,7 @@ class Results(Sequence[Result]):
         run, subfolder = store.read_run(folder)
 
         def result(record: Record, name: str) -> Result:
-            def draws() -> Any:
-                return (
-                    store.read_saved_draws(subfolder, name)
-                    if store.read_cell(subfolder, name).has_draws
-                    else None
-                )
-
+            draws = partial(store.read_saved_draws, subfolder, name)
             return Result(record, lambda: store.read_cell(subfolder, name).portrait, draws, run.settings)
 
         return cls(run, list(map(result, run.results, run.files)))

@@ -1,7 +1,7 @@
 """Plans a run, hands its cells to workers, and saves each as it ends."""
 
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -11,16 +11,15 @@ from typing import Any
 
 from truepost.cases.errors import InputError
 from truepost.catalogue import ENTRIES
-from truepost.comparisons.portrait import Portrait
+from truepost.cells import work
 from truepost.comparisons.records import Record, Verdict, worst
-from truepost.comparisons.settings import Cell, Settings, digest, error_record
+from truepost.comparisons.settings import Cell, Settings, error_record
 from truepost.models.samplers import SAMPLERS, find_sampler
-from truepost.outcomes import Outcome, outcome_of, pictures_of, work
 from truepost.problems import Job, with_distinct_names
-from truepost.reports import figures, store
+from truepost.reports import store
 from truepost.reports.page import Section, render_page
 from truepost.reports.run import Run, Trap
-from truepost.results import Result
+from truepost.saving import Outcome, saved_section
 
 DEFAULT_SAMPLER = "nutpie"
 
@@ -61,9 +60,7 @@ def plan_cells(jobs: Sequence[Job], options: Options) -> list[Cell]:
     for job in with_distinct_names(jobs):
         usual = ENTRIES[job.case.name].sampler if options.traps else None
         names = options.samplers or job.samplers or [usual or DEFAULT_SAMPLER]
-        installed = (
-            [sampler.name for sampler in SAMPLERS.values() if sampler.installed] if "all" in names else []
-        )
+        installed = [sampler.name for sampler in SAMPLERS.values() if sampler.installed] if "all" in names else []
         for name in dict.fromkeys([*installed, *(name for name in names if name != "all")]):
             settings = Settings.of(job.settings | chosen)
             cells.append(
@@ -94,21 +91,19 @@ def run_jobs(
     with store.writing_run(options.out, cells[0].run_seed, files) as writer:
         for at, name in enumerate(files if options.resume else []):
             if (saved := writer.reuse(name)) and saved.record:
-                done[at] = saved.record, _section(saved, writer.own, name, len(cells), options.all_figures)
+                done[at] = saved.record, saved_section(writer.own, name, len(cells), options.all_figures)
         left = [at for at in range(len(cells)) if at not in done]
-        tasks = [
-            (partial(work, cells[at], options.all_figures), cells[at].settings.time_limit) for at in left
-        ]
+        tasks = [(partial(work, cells[at], options.all_figures), cells[at].settings.time_limit) for at in left]
         progress(len(done), len(cells))
         with closing(run_tasks(tasks, _workers(options, len(cells)), options.executor)) as finished:
             for index, outcome in finished:
                 at = left[index]
                 if isinstance(outcome, Lost):
                     record = replace(error_record(cells[at], outcome.cause), seconds=outcome.seconds)
-                    outcome = Outcome(store.SavedCell(record, None), None, [])
+                    outcome = Outcome(store.SavedCell(record, None), None, Section(None, []))
                 writer.save(files[at], outcome.saved, outcome.netcdf)
                 assert outcome.saved.record is not None
-                done[at] = outcome.saved.record, Section(outcome.saved.portrait, outcome.pictures)
+                done[at] = outcome.saved.record, outcome.section
                 progress(len(done), len(cells))
         records, sections = zip(*(done[at] for at in range(len(cells))), strict=True)
         asked_for_all = any("all" in (options.samplers or job.samplers) for job in jobs)
@@ -117,9 +112,7 @@ def run_jobs(
             verdict=worst(record.verdict for record in records),
             results=list(records),
             traps=[_trap(record) for record in records] if options.traps else [],
-            not_installed=[
-                name for name, sampler in SAMPLERS.items() if asked_for_all and not sampler.installed
-            ],
+            not_installed=[name for name, sampler in SAMPLERS.items() if asked_for_all and not sampler.installed],
         )
         return writer.finish(run, render_page(run, sections))
 
@@ -133,58 +126,6 @@ def describe_run(cells: Sequence[Cell], command: str) -> Run:
     if command and "--seed" not in command:
         command += f" --seed {seed}"
     return Run(seed=seed, settings=settings, command=command)
-
-
-def save_results(run: Run, results: Sequence[Result], out: Path) -> Run:
-    return _save(
-        run,
-        [result.case for result in results],
-        (outcome_of(result, len(results), False) for result in results),
-        out,
-    )
-
-
-def save_answers(run: Run, portraits: Sequence[Portrait], out: Path) -> Run:
-    saved = [store.SavedCell(None, portrait) for portrait in portraits]
-    outcomes = (Outcome(cell, None, pictures_of(cell, None, len(saved), False)) for cell in saved)
-    return _save(run, [portrait.problem.name for portrait in portraits], outcomes, out)
-
-
-def rebuild_report(folder: Path, all_figures: bool) -> Run:
-    run, subfolder = store.read_run(folder)
-    sections = [
-        _section(store.read_cell(subfolder, name), subfolder, name, len(run.files), all_figures)
-        for name in run.files
-    ]
-    store.write_extra(subfolder.parent / store.REPORT, render_page(run, sections).encode(), store.REPORT_MARK)
-    return run
-
-
-def export_figures(folder: Path, destination: Path, ending: str) -> None:
-    """Every figure of a saved run, each as a file."""
-    run, subfolder = store.read_run(folder)
-    for name in run.files:
-        saved = store.read_cell(subfolder, name)
-        draws = store.read_saved_draws(subfolder, name) if saved.has_draws else None
-        for kind in figures.FIGURES:
-            if saved.portrait and (figure := figures.draw(kind, saved.portrait, draws)):
-                figures.save(figure, destination / f"{name}-{kind}.{ending}")
-
-
-def _save(run: Run, titles: Sequence[str], outcomes: Iterable[Outcome], out: Path) -> Run:
-    files, sections = [store.file_name(title, digest(at)) for at, title in enumerate(titles)], []
-    with store.writing_run(out, run.seed, files) as writer:
-        for name, outcome in zip(files, outcomes, strict=True):
-            writer.save(name, outcome.saved, outcome.netcdf)
-            sections.append(Section(outcome.saved.portrait, outcome.pictures))
-        return writer.finish(run, render_page(run, sections))
-
-
-def _section(saved: store.SavedCell, subfolder: Path, name: str, results: int, all_figures: bool) -> Section:
-    return Section(
-        saved.portrait,
-        pictures_of(saved, partial(store.read_saved_draws, subfolder, name), results, all_figures),
-    )
 
 
 def _workers(options: Options, cells: int) -> int:
@@ -204,9 +145,7 @@ def _refuse_unsolvable(jobs: Sequence[Job]) -> None:
             try:
                 exact_posterior(job.case)
             except InputError as refusal:
-                raise type(refusal)(
-                    f"{job.case.name}: {refusal}" if len(jobs) > 1 else str(refusal)
-                ) from None
+                raise type(refusal)(f"{job.case.name}: {refusal}" if len(jobs) > 1 else str(refusal)) from None
 
 
 def _trap(record: Record) -> Trap:

@@ -52,17 +52,11 @@ def nutpie(case: Case, prior: PriorLike | None = None, data: Summary | None = No
 
 def _independent(case: Case, *, from_prior: bool = False) -> Sample:
     posterior = exact_posterior(case)
-    return lambda draws, seed: ((posterior.prior if from_prior else None) or posterior).sample(
-        (CHAINS, draws), seed
-    )
+    return lambda draws, seed: ((posterior.prior if from_prior else None) or posterior).sample((CHAINS, draws), seed)
 
 
-def _then(
-    sample: Sample, change: Callable[[Array], Array], names: tuple[str, ...] = ("mu", "sigma")
-) -> Sample:
-    return lambda draws, seed: {
-        name: change(x) if name in names else x for name, x in sample(draws, seed).items()
-    }
+def _then(sample: Sample, change: Callable[[Array], Array], names: tuple[str, ...] = ("mu", "sigma")) -> Sample:
+    return lambda draws, seed: {name: change(x) if name in names else x for name, x in sample(draws, seed).items()}
 
 
 def _stretched(factor: float) -> Callable[[Array], Array]:
@@ -102,10 +96,7 @@ def _without_lowest_sigmas(draws: int, seed: int) -> Point:
     point = nutpie(TAPWATER)(draws, seed)
     kept = point["sigma"] > np.quantile(point["sigma"], 0.02)
     length = kept.sum(axis=1).min()
-    return {
-        name: np.array([row[own][:length] for row, own in zip(x, kept, strict=True)])
-        for name, x in point.items()
-    }
+    return {name: np.array([row[own][:length] for row, own in zip(x, kept, strict=True)]) for name, x in point.items()}
 
 
 def _small_prior(m0: float = 35, n0: float = 4, v0: float = 4, squares: float = 625) -> PriorLike:
@@ -157,9 +148,7 @@ def faults() -> list[Fault]:
             HEIGHTS,
             nutpie(HEIGHTS, "mu ~ Normal(178, 1 / sqrt(20)); sigma ~ Uniform(0, 50)"),
         ),
-        Fault(
-            "Right marginals, wrong dependence", TAPWATER, _then(right, lambda x: x[::-1, ::-1], ("sigma",))
-        ),
+        Fault("Right marginals, wrong dependence", TAPWATER, _then(right, lambda x: x[::-1, ::-1], ("sigma",))),
         Fault("A tail never visited", TAPWATER, _without_lowest_sigmas),
         # NUTS that starts in the small mode stays there; this bound only makes sure of it.
         Fault(

@@ -7,11 +7,11 @@ from typing import Any
 from truepost import api
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
+from truepost.cells import result_of
 from truepost.comparisons.draws import Draws, find_draws
 from truepost.comparisons.settings import Settings, fingerprint
 from truepost.comparisons.stages import Plan, effort_cap, judge_in_stages
 from truepost.comparisons.yardstick import Yardstick
-from truepost.outcomes import result_of
 from truepost.results import Result
 from truepost.runs import new_seed
 
@@ -53,17 +53,13 @@ def assert_posterior(
     else:
         result = api.check(draws, case, names=names)
     if not result:
-        raise AssertionError(
-            f"{result!r}" + (f"\nRepeat with seed={result.seed}." if callable(draws) else "")
-        )
+        raise AssertionError(f"{result!r}" + (f"\nRepeat with seed={result.seed}." if callable(draws) else ""))
     if resolution and result.resolution.coarsest > resolution:
         raise AssertionError(f"Too few draws for a resolution of {resolution:g}.\n{result!r}")
     return result
 
 
-def _sample_in_stages(
-    sample: Any, case: Case, resolution: float, seed: int, names: Mapping[str, str] | None
-) -> Result:
+def _sample_in_stages(sample: Any, case: Case, resolution: float, seed: int, names: Mapping[str, str] | None) -> Result:
     posterior, parameters = api.exact(case), signature(sample).parameters
     required = {
         name
@@ -72,9 +68,7 @@ def _sample_in_stages(
     }
     by_name = required <= {"draws", "seed"}
     if not by_name and len(required) != 2:
-        raise InputError(
-            "A sampling function takes the draws for each chain and a seed: sample(draws, seed)."
-        )
+        raise InputError("A sampling function takes the draws for each chain and a seed: sample(draws, seed).")
 
     def source(length: int, own_seed: int) -> Draws:
         given = {name: value for name, value in (("draws", length), ("seed", own_seed)) if name in parameters}

@@ -53,9 +53,7 @@ def as_floats(name: str, values: Any) -> Array:
         entries = np.asarray(values, dtype=object)
         found = [_entry(entry, at) for at, entry in np.ndenumerate(entries)]
     except (TypeError, ValueError, OverflowError) as problem:
-        raise DataError(
-            f"{name} must be a list or an array of numbers: {str(problem).rstrip('.')}."
-        ) from None
+        raise DataError(f"{name} must be a list or an array of numbers: {str(problem).rstrip('.')}.") from None
     return np.reshape(found, entries.shape)
 
 
@@ -76,9 +74,7 @@ def floats(name: str, values: Any, dimensions: int | None = 1, *, allow_missing:
     if dimensions == 1 and array.shape[1:] == (1,):
         array = array[:, 0]
     if array.ndim not in ((dimensions,) if dimensions else (1, 2)):
-        raise DataError(
-            f"{name} must have {dimensions or '1 or 2'} dimension(s), but its shape is {array.shape}."
-        )
+        raise DataError(f"{name} must have {dimensions or '1 or 2'} dimension(s), but its shape is {array.shape}.")
     bad = np.abs(array) > LARGEST_MAGNITUDE
     if not allow_missing:
         bad |= np.isnan(array)

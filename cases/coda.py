@@ -58,9 +58,7 @@ def _chain(text: str, source: str, spans: Mapping[str, slice]) -> dict[str, Arra
     lines = pl.Series([text]).str.split("\n").explode().str.strip_chars()
     rows = (lines != "").arg_true()
     cells = lines[rows].str.extract_groups(r"^(\S+)\s*(.*)").struct.unnest()
-    iterations, values = (
-        to_numbers(column, rows + 1, source, ".", finite=False).to_numpy() for column in cells
-    )
+    iterations, values = (to_numbers(column, rows + 1, source, ".", finite=False).to_numpy() for column in cells)
     if len(values) != (expected := max(span.stop for span in spans.values())):
         raise DataError(f"{source} has {len(values):,} rows, but its index describes {expected:,}.")
     # Monitors may start at different iterations or thin differently, and a joint draw needs them all.

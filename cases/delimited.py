@@ -79,9 +79,7 @@ def _separator(text: str, source: str, decimal: str | None) -> str:
     counts = {key: sum(len(row) > 1 and has_number(row) for row in rows) for key, rows in splits.items()}
     bare = sum(has_number(row) for row in _content(text, _NO_SEPARATOR))
     fitting = [key for key, count in counts.items() if count * 2 > max(bare, *counts.values())]
-    headed = [
-        key for key, rows in splits.items() if any(len(row) > 1 and not has_number(row) for row in rows)
-    ]
+    headed = [key for key, rows in splits.items() if any(len(row) > 1 and not has_number(row) for row in rows)]
     separator = next((key for key in fitting if key in headed), fitting[0] if fitting else None)
     if separator == "," and bare * 2 > counts[","]:
         return _comma_or_none(text, source, decimal)
@@ -146,9 +144,7 @@ def _filled_width(row: Row) -> int:
 
 def _cells(text: str, offset: int, separator: str, width: int, source: str) -> pl.DataFrame:
     # Where no cell starts with a quote, one such as the inch mark in 5" is plain text.
-    quoted = text.startswith('"', offset) or any(
-        text.find(edge + '"', offset) >= 0 for edge in separator + "\n"
-    )
+    quoted = text.startswith('"', offset) or any(text.find(edge + '"', offset) >= 0 for edge in separator + "\n")
     try:
         # The blank first row keeps polars from taking a start such as "x^" for compressed data.
         return pl.read_csv(

@@ -179,7 +179,5 @@ def register_distribution(
         raise PriorError(f"A new distribution needs a one-word name that is not built in, not {name!r}.")
     parameters = inspect.signature(exact).parameters
     defaults = {key: entry.default for key, entry in parameters.items() if entry.default is not entry.empty}
-    KINDS[name] = Kind(
-        name, tuple(parameters), MEAN + SCALE, defaults, tuple(positive), exact=exact, pymc=pymc
-    )
+    KINDS[name] = Kind(name, tuple(parameters), MEAN + SCALE, defaults, tuple(positive), exact=exact, pymc=pymc)
     return KINDS[name]

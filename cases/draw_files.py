@@ -61,9 +61,7 @@ def _from_netcdf(content: bytes, source: str) -> dict[str, xr.Dataset]:
             posterior = tree.children.get("posterior", tree).to_dataset()
             stats = tree.children.get("sample_stats", xr.DataTree()).to_dataset()
             if not posterior.data_vars:
-                raise DataError(
-                    f"{source} has no posterior. Its groups are: {listed(tree.children) or 'none'}."
-                )
+                raise DataError(f"{source} has no posterior. Its groups are: {listed(tree.children) or 'none'}.")
             require_size(f"Unpacked, {source}", posterior.nbytes + stats.nbytes)
             groups = {"posterior": posterior.load(), "sample_stats": stats.load()}
     except DataError:

@@ -69,8 +69,7 @@ class Data(ABC):
     def expect_columns(cls, columns: Sequence[str], least: int, most: int | None = None) -> Sequence[str]:
         if not least <= len(columns) <= (most or least):
             raise DataError(
-                f"The {cls.family} family takes these columns, in order: {cls.columns}. "
-                f"You named {len(columns)}."
+                f"The {cls.family} family takes these columns, in order: {cls.columns}. You named {len(columns)}."
             )
         return columns
 

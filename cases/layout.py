@@ -44,9 +44,7 @@ def find_header(rows: list[Row], wanted: Sequence[str]) -> int:
     """The index of the header. In doubt it is the higher row, so that no observation is passed over."""
     numeric = [at for at, row in enumerate(rows) if has_number(row) and not is_remark(row)]
     names = set(map(folded, wanted))
-    named = [
-        at for at, row in enumerate(rows) if names and at not in numeric and names <= {*map(folded, row)}
-    ]
+    named = [at for at, row in enumerate(rows) if names and at not in numeric and names <= {*map(folded, row)}]
     if named:
         # A title may repeat the column's name.
         end = next((at for at in numeric if at > named[0]), len(rows))

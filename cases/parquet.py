@@ -18,9 +18,7 @@ def table_from_parquet(content: bytes, source: str, decimal: str | None) -> Tabl
         # polars does not tell the unpacked size before it unpacks.
         layout = pyarrow.parquet.read_metadata(io.BytesIO(content))
         require_shape(source, layout.num_rows, layout.num_columns)
-        require_size(
-            unpacked, sum(layout.row_group(at).total_byte_size for at in range(layout.num_row_groups))
-        )
+        require_size(unpacked, sum(layout.row_group(at).total_byte_size for at in range(layout.num_row_groups)))
         flat = pl.scan_parquet(content).select(~cs.nested() & ~cs.binary())
         frame = flat.with_columns((~cs.numeric() & ~cs.boolean() & ~cs.duration()).cast(pl.String)).collect()
     except (

@@ -15,9 +15,7 @@ JOINT = ""
 """Stands for the parameter's name where one prior covers all parameters."""
 
 _ADVICE = "Write a prior like 'mu ~ Normal(178, 20)', 'sigma = 7' or 'JZS(m0=0, r=1)'."
-_ASCII = str.maketrans(
-    {"μ": "mu", "µ": "mu", "σ": "sigma", "φ": "phi", "τ": "tau", "²": "2", "−": "-", "^": "**"}
-)
+_ASCII = str.maketrans({"μ": "mu", "µ": "mu", "σ": "sigma", "φ": "phi", "τ": "tau", "²": "2", "−": "-", "^": "**"})
 _NUMBER = r"([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)"
 _SENTENCE = re.compile(
     rf"{_NUMBER} ?% of (?:the )?(?:values|data|observations) (?:lie|are|fall) between {_NUMBER} and "
@@ -46,13 +44,10 @@ def normal_gamma_from_range(lower: float, upper: float, *, worth: float, level: 
 
     if not (lower < upper and worth > 1 and 0 < level < 1):
         raise PriorError(
-            "A range needs its lower end first, a share between 0% and 100%, "
-            "and a worth of more than 1 observation."
+            "A range needs its lower end first, a share between 0% and 100%, and a worth of more than 1 observation."
         )
     predictive_scale = (upper - lower) / 2 / float(stdtrit(worth - 1, (1 + level) / 2))
-    return NormalGamma(
-        m0=(lower + upper) / 2, n0=worth, s2_0=predictive_scale**2 / (1 + 1 / worth), v0=worth - 1
-    )
+    return NormalGamma(m0=(lower + upper) / 2, n0=worth, s2_0=predictive_scale**2 / (1 + 1 / worth), v0=worth - 1)
 
 
 def read_statements(text: str) -> list[tuple[str, Distribution]]:

@@ -50,8 +50,7 @@ class Prior:
                 raise PriorError(unknown("parameter", parameter, allowed))
             if distribution.name not in allowed[parameter]:
                 raise PriorError(
-                    f"{parameter} can't have a {distribution.name} prior. "
-                    f"Choose from: {listed(allowed[parameter])}."
+                    f"{parameter} can't have a {distribution.name} prior. Choose from: {listed(allowed[parameter])}."
                 )
         if missing := [parameter for parameter in allowed if parameter not in self.terms]:
             raise PriorError(f"{missing[0]} has no prior. Add one, as in '{missing[0]} ~ ...'.")

@@ -117,9 +117,7 @@ class _Condition:
         is_date = re.match(_ISO_DATE, other)
         # The alphabet puts "9" after "18", and "31/01/2020" after "01/02/2020".
         if not is_date and not isinstance(sign, ast.Eq | ast.NotEq):
-            raise DataError(
-                f"Only numbers and dates like '2024-01-31' have an order, not the text {other!r}."
-            )
+            raise DataError(f"Only numbers and dates like '2024-01-31' have an order, not the text {other!r}.")
         if is_date and (odd := ~texts.str.contains(_ISO_DATE)).any():
             raise DataError(
                 f"{self.table.source}, column {name!r}, row {self.table.cells[ROW].filter(odd)[0]}: "

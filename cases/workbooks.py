@@ -43,9 +43,7 @@ def table_from_workbook(content: bytes, source: str, wanted: Sequence[str], deci
         raise problems[0] if problems else DataError(f"{source} has no rows of data.")
     fitting = [table for table in tables if all(map(table.has, wanted))]
     if len(fitting) > 1:
-        raise DataError(
-            f"Both {fitting[0].source} and {fitting[1].source} fit. Save the one you mean as its own file."
-        )
+        raise DataError(f"Both {fitting[0].source} and {fitting[1].source} fit. Save the one you mean as its own file.")
     return replace((fitting or tables)[0], decimal=decimal)
 
 

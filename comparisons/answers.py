@@ -93,9 +93,7 @@ def _describe(label: str, marginal: Marginal, level: float, notes: list[str]) ->
     except AccuracyError:
         mean = sd = math.nan
         notes.append(f"The moments of {label} lie too far out in its tail to be computed.")
-    quantiles = dict(
-        zip(map(str, REPORTED_QUANTILES), marginal.ppf(REPORTED_QUANTILES).tolist(), strict=True)
-    )
+    quantiles = dict(zip(map(str, REPORTED_QUANTILES), marginal.ppf(REPORTED_QUANTILES).tolist(), strict=True))
     region = marginal.hdr(level)
     return Description(
         mean=finite(mean),
@@ -110,9 +108,7 @@ def _describe(label: str, marginal: Marginal, level: float, notes: list[str]) ->
 
 
 def _comparison(text: str, signs: str, example: str) -> tuple[str, str, float]:
-    label, sign, number = (re.split(f"({signs})", text.translate({0x3BC: "mu", 0x3C3: "sigma"})) + ["", ""])[
-        :3
-    ]
+    label, sign, number, *_ = [*re.split(f"({signs})", text.replace("μ", "mu").replace("σ", "sigma")), "", ""]
     try:
         value = float(number) if len(re.findall(signs, text)) == 1 else math.nan
     except ValueError:

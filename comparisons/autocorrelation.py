@@ -11,9 +11,7 @@ FEWEST_BLOCKS = 100
 _BATCHES = 40
 
 
-def autocorrelation_times(
-    series: Array, independent_runs: bool, blocks: int = MOST_BLOCKS
-) -> tuple[Array, Array]:
+def autocorrelation_times(series: Array, independent_runs: bool, blocks: int = MOST_BLOCKS) -> tuple[Array, Array]:
     """τ for each (chain, draw) array along the first axis, and the degrees of freedom of that estimate."""
     count, chains, length = series.shape
     variance = series.var(axis=(1, 2))
@@ -28,8 +26,8 @@ def autocorrelation_times(
         times = block_times * size * means.var(axis=(1, 2)) / variance
     # ArviZ gives a constant series its full size.
     times = np.where(variance > 1e-20, np.clip(times, 0.1, length), length)
-    # The estimate sums about 5τ noisy autocorrelations; for antithetic chains they nearly cancel.
-    return times, np.maximum(means[0].size / (3 + 5 * np.maximum(block_times, block_times**-2.0)), 1)
+    # The estimate sums up to about 8τ noisy autocorrelations; for antithetic chains they nearly cancel.
+    return times, np.maximum(means[0].size / (3 + 8 * np.maximum(block_times, block_times**-2.0)), 1)
 
 
 def block_means(series: Array, size: int) -> Array:
@@ -47,9 +45,7 @@ def indicator_times(bins: Array, bin_count: int, independent_runs: bool) -> Arra
     batches = bins[:, length % size :].reshape(-1, size)
     if len(batches) < 2:
         return np.ones(bin_count - 1)
-    shares = (
-        np.array([np.bincount(batch, minlength=bin_count) for batch in batches]).cumsum(axis=1)[:, :-1] / size
-    )
+    shares = np.array([np.bincount(batch, minlength=bin_count) for batch in batches]).cumsum(axis=1)[:, :-1] / size
     share = shares.mean(axis=0)
     with np.errstate(all="ignore"):
         return np.asarray(np.fmax(size * shares.var(axis=0, ddof=1) / (share * (1 - share)), 1))

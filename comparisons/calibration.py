@@ -34,9 +34,7 @@ def simulated(cell: Cell, prior: Posterior, number: int) -> tuple[Cell, dict[str
 def prior_of(cell: Cell) -> Posterior:
     prior = exact_posterior(cell.case).prior
     if prior is None:
-        raise InputError(
-            f"Calibration draws data from the prior, so that must be proper; {cell.case.prior} is not."
-        )
+        raise InputError(f"Calibration draws data from the prior, so that must be proper; {cell.case.prior} is not.")
     return prior
 
 
@@ -59,7 +57,7 @@ def calibrate(
     prior = prior_of(cell)
     rng = np.random.default_rng(cell.seed)
     ranks: dict[str, list[float]] = {label: [] for label in prior.entries}
-    counts, not_passed = dict.fromkeys(Verdict, 0), {}
+    counts, not_passed = dict.fromkeys(Verdict, 0), dict[int, tuple[Verdict, str]]()
     worst_so_far: tuple[tuple[int, float], int, Cell, Judgement] | None = None
     for number in range(1, datasets + 1):
         try:
@@ -75,9 +73,7 @@ def calibrate(
         if record.verdict is not Verdict.PASS:
             not_passed[number] = (record.verdict, record.reasons[0])
         for label, values in (judgement.draws.columns if judgement.draws else {}).items():
-            thinned = values.ravel()[
-                np.linspace(0, values.size - 1, min(RANK_DRAWS, values.size)).astype(int)
-            ]
+            thinned = values.ravel()[np.linspace(0, values.size - 1, min(RANK_DRAWS, values.size)).astype(int)]
             below, tied = (thinned < truth[label]).sum(), (thinned == truth[label]).sum()
             # Spread over its slot, a rank is exactly uniform on (0, 1).
             ranks[label].append(float((below + rng.random() * (tied + 1)) / (thinned.size + 1)))
@@ -113,9 +109,7 @@ def check_ranks(ranks: Sequence[float], parameters: int) -> RankCheck:
         verdict, finding = Verdict.INCONCLUSIVE, f"fewer than {FEWEST_RANKS} ranks are too few to judge"
     else:
         verdict, finding = Verdict.PASS, "the ranks are uniform"
-    return RankCheck(
-        verdict, finding, p_value, sorted(ranks), float(stats.kstwo.isf(FALSE_ALARM_RATE / shares, count))
-    )
+    return RankCheck(verdict, finding, p_value, sorted(ranks), float(stats.kstwo.isf(FALSE_ALARM_RATE / shares, count)))
 
 
 def _badness(record: Record) -> tuple[int, float]:

@@ -40,9 +40,7 @@ def run_cell(cell: Cell, posterior: Posterior) -> Judgement:
 
             source = _Source(cell, posterior, prepare(cell.case, cell.own_model))
             density = check_density(source.prepared, posterior, cell.names)
-            judgement = source.annotated(
-                judge_in_stages(source, Yardstick.of(posterior), _plan(cell)), density
-            )
+            judgement = source.annotated(judge_in_stages(source, Yardstick.of(posterior), _plan(cell)), density)
     except Exception as problem:
         if isinstance(problem, InputError) and density is None:
             raise
@@ -93,9 +91,7 @@ class _Source:
 
     def __call__(self, draws: int, seed: int) -> Draws:
         settings: Any = self.cell.resolved
-        request = Request(
-            draws, settings.tune, settings.chains, seed, self.cell.cores, settings.target_accept
-        )
+        request = Request(draws, settings.tune, settings.chains, seed, self.cell.cores, settings.target_accept)
         started = time.perf_counter()
         fit = self.cell.sampler.run(self.prepared, request)
         self.seconds += time.perf_counter() - started
@@ -118,9 +114,7 @@ class _Source:
         mcse = float(ratios.std(ddof=1) / ratios.mean() / math.sqrt(runs))
         agrees = bool(2 * stdtr(runs - 1, -abs(error) / max(mcse, 1e-12)) > FALSE_ALARM_RATE)
         finding = "agrees with the exact one" if agrees else f"is too {'high' if error > 0 else 'low'}"
-        note = (
-            f"The sampler's log evidence {finding}: it is off by {error:+.3f} ± {mcse:.3f} over {runs} runs."
-        )
+        note = f"The sampler's log evidence {finding}: it is off by {error:+.3f} ± {mcse:.3f} over {runs} runs."
         return judgement.amended(evidence=EvidenceCheck(exact, exact + error, mcse, agrees)).noted(note)
 
 
@@ -128,7 +122,10 @@ def _with_density(judgement: Judgement, density: DensityCheck | None, cell: Cell
     record = replace(judgement.record, density=density)
     if density and density.agrees is False:
         seen = record.reasons if record.verdict in (Verdict.FAIL, Verdict.ERROR) else []
-        advice = "Fix the model before blaming the sampler: check rates against scales, sds against precisions, and Jacobians."
+        advice = (
+            "Fix the model before blaming the sampler: check rates against scales, sds against precisions, and"
+            " Jacobians."
+        )
         record = replace(
             record, verdict=Verdict.FAIL, reasons=[density.explanation, *seen], advice=advice, resolution=None
         )
@@ -138,10 +135,6 @@ def _with_density(judgement: Judgement, density: DensityCheck | None, cell: Cell
         if cell.sampler.approximate:
             advice = "This is an approximation, so more draws won't help. Use MCMC where an error of this size matters."
         else:
-            advice = (
-                record.advice if record.advice in ADVICE.values() else "Try more tuning, or another sampler."
-            )
-        record = replace(
-            record, advice=f"The model's log density is right, so the fault is the sampler's. {advice}"
-        )
+            advice = record.advice if record.advice in ADVICE.values() else "Try more tuning, or another sampler."
+        record = replace(record, advice=f"The model's log density is right, so the fault is the sampler's. {advice}")
     return replace(judgement, record=record)

@@ -55,7 +55,7 @@ def impossible_values(draws: Draws, yardstick: Yardstick) -> list[Finding]:
     for label, values in draws.columns.items():
         gauge = yardstick.gauges[label]
         ends = np.array([values.min(), values.max()])
-        inner = ends + np.array([1, -1]) * 2 * draws.spacings[label](ends)
+        inner = ends + np.array([1, -1]) * (draws.spacings[label](ends) / 2 + 4 * np.spacing(np.abs(ends)))
         for end, tail in zip(ends, (gauge.marginal.cdf(inner[0]), gauge.marginal.sf(inner[1])), strict=True):
             if tail < least:
                 distance = abs(end - gauge.median) / gauge.unit
@@ -87,13 +87,9 @@ def copied_chains(scores: Array) -> list[Finding]:
     steps = steps[:: max(1, len(steps) // _STEPS_COMPARED)]
     together = _close_pairs(scores[:, :, steps])
     # Chains compared at unrelated steps show how often they meet by chance.
-    shuffled = np.stack(
-        [scores[:, chain, (steps + 37 * chain) % length] for chain in range(scores.shape[1])], 1
-    )
+    shuffled = np.stack([scores[:, chain, (steps + 37 * chain) % length] for chain in range(scores.shape[1])], 1)
     chance = _close_pairs(shuffled)
-    pairs = [
-        pair for pair, count in together.items() if count >= max(30, 0.1 * len(steps)) + 3 * chance[pair]
-    ]
+    pairs = [pair for pair, count in together.items() if count >= max(30, 0.1 * len(steps)) + 3 * chance[pair]]
     if not pairs:
         return []
     group = set(pairs[0])

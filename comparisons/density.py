@@ -65,9 +65,7 @@ def check_density(model: Model, posterior: Posterior, names: Mapping[str, str] |
         explanation = _mismatch(gap[usable], values[:POINTS][usable], posterior.labels, variation)
         return DensityCheck(False, explanation, variation, tolerance)
     if tolerance > WIDEST_TOLERANCE or _unresolved(wanted, posterior):
-        return DensityCheck(
-            None, "The log density was not compared: double precision is too coarse for it here."
-        )
+        return DensityCheck(None, "The log density was not compared: double precision is too coarse for it here.")
     if (lost := np.flatnonzero(missed | ~usable)).size:
         where = ", ".join(f"{label} = {wanted[label][lost[0]]:.6g}" for label in posterior.labels[:3])
         if not missed[lost[0]]:
@@ -76,9 +74,12 @@ def check_density(model: Model, posterior: Posterior, names: Mapping[str, str] |
             )
         return DensityCheck(
             None,
-            f"The log density was compared only in part: no point of the model was found near {where}. Are its bounds right?",
+            f"The log density was compared only in part: no point of the model was found near {where}. Are its bounds"
+            " right?",
         )
-    explanation = f"The model is right: its log density is the exact one plus a constant, to {max(variation, 1e-15):.0e}."
+    explanation = (
+        f"The model is right: its log density is the exact one plus a constant, to {max(variation, 1e-15):.0e}."
+    )
     return DensityCheck(True, explanation, variation, tolerance, float(np.median(gap)))
 
 
@@ -86,9 +87,7 @@ def _probe_scores(dimension: int) -> Array:
     """The centre, points ever further out, and each of the first columns far out by itself."""
     directions = np.random.default_rng(0).standard_normal((POINTS, dimension))
     scores = (
-        directions
-        / np.abs(directions).max(axis=1, keepdims=True)
-        * np.linspace(0, FURTHEST_SCORE, POINTS)[:, None]
+        directions / np.abs(directions).max(axis=1, keepdims=True) * np.linspace(0, FURTHEST_SCORE, POINTS)[:, None]
     )
     alone = FURTHEST_SCORE * np.eye(dimension)[[0, 1 % dimension, -1]]
     scores[1:19:3] = np.vstack([alone, -alone])
@@ -106,14 +105,13 @@ def _unresolved(wanted: Mapping[str, Array], posterior: Posterior) -> bool:
 
 def _mismatch(gap: Array, values: Array, labels: list[str], variation: float) -> str:
     ranks = np.argsort(np.argsort(np.column_stack([gap, values]), axis=0), axis=0)
-    trends = np.corrcoef(ranks.T)[0, 1:]
+    trends = np.asarray(np.corrcoef(ranks.T))[0, 1:]
     at = int(np.argmax(np.abs(trends)))
-    hint = (
-        f" It favours {'high' if trends[at] > 0 else 'low'} values of {labels[at]}."
-        if abs(trends[at]) > 0.6
-        else ""
+    hint = f" It favours {'high' if trends[at] > 0 else 'low'} values of {labels[at]}." if abs(trends[at]) > 0.6 else ""
+    return (
+        f"The model is wrong: its log density less the exact one varies by {variation:.2g}, and should be"
+        f" constant.{hint}"
     )
-    return f"The model is wrong: its log density less the exact one varies by {variation:.2g}, and should be constant.{hint}"
 
 
 class _Chart:
@@ -138,9 +136,7 @@ class _Chart:
         columns = []
         for label, x in zip(self.posterior.labels, values.T, strict=True):
             low, high = self.posterior[label].support()
-            logs = [
-                sign * np.log(sign * (x - end)) for sign, end in ((1, low), (-1, high)) if np.isfinite(end)
-            ]
+            logs = [sign * np.log(sign * (x - end)) for sign, end in ((1, low), (-1, high)) if np.isfinite(end)]
             columns.append(sum(logs) if logs else x / self.posterior[label].unit)
         return np.column_stack(columns)
 
@@ -168,9 +164,7 @@ class _Chart:
         return points
 
 
-def _jacobians(
-    function: Callable[[Array], Array], points: Array, steps: Array, stencil: Mapping[int, float]
-) -> Array:
+def _jacobians(function: Callable[[Array], Array], points: Array, steps: Array, stencil: Mapping[int, float]) -> Array:
     """As (point, output, coordinate)."""
     count, size = points.shape
     moves = steps[:, :, None] * np.eye(size)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr
 
+from truepost.cases.arrays import Array
 from truepost.comparisons.records import Record, Verdict
 
 # The chance that two runs of the same installation show any change in errors or efficiency.
@@ -45,7 +46,11 @@ def compare_runs(
     before, after = ({(record.case, record.sampler): record for record in run} for run in (old, new))
     pairs = [key for key in before if key in after and before[key].fingerprint == after[key].fingerprint]
     level = FALSE_ALARM_RATE / 2 / max(len(pairs), 1)
-    changes = [Change(*key, *change) for key in pairs for change in _changes(before[key], after[key], level)]
+    changes = [
+        Change(*key, kind, worse, text)
+        for key in pairs
+        for kind, worse, text in _changes(before[key], after[key], level)
+    ]
     for key in {**before, **after}:
         if key not in pairs:
             why = (
@@ -70,9 +75,7 @@ def _changes(old: Record, new: Record, level: float) -> Iterator[tuple[str, bool
     # An approximation's error changes from fit to fit by more than the error of its draws.
     yield from _errors(old, new, level, 0.1 if old.approximate else 0.0)
     if old.efficiency and new.efficiency:
-        yield from _efficiency(
-            np.log(old.efficiency.ess_per_draw), np.log(new.efficiency.ess_per_draw), level
-        )
+        yield from _efficiency(np.log(old.efficiency.ess_per_draw), np.log(new.efficiency.ess_per_draw), level)
         if old.sampling_seconds and new.sampling_seconds:
             ratio = (new.sampling_seconds / new.efficiency.ess) / (old.sampling_seconds / old.efficiency.ess)
             if max(ratio, 1 / ratio) > LEAST_TIME_RATIO:
@@ -112,16 +115,13 @@ def _errors(old: Record, new: Record, level: float, least: float) -> Iterator[tu
             )
 
 
-def _efficiency(old: np.ndarray, new: np.ndarray, level: float) -> Iterator[tuple[str, bool, str]]:
+def _efficiency(old: Array, new: Array, level: float) -> Iterator[tuple[str, bool, str]]:
     """A t test on the chains' log ESS per draw."""
     freedom = len(old) + len(new) - 2
     if freedom < 2:
         return
     pooled = (len(old) * old.var() + len(new) * new.var()) / freedom
     step, noise = new.mean() - old.mean(), math.sqrt(pooled * (1 / len(old) + 1 / len(new)))
-    if (
-        abs(step) > math.log(LEAST_EFFICIENCY_RATIO)
-        and 2 * stdtr(freedom, -abs(step) / max(noise, 1e-9)) < level
-    ):
+    if abs(step) > math.log(LEAST_EFFICIENCY_RATIO) and 2 * stdtr(freedom, -abs(step) / max(noise, 1e-9)) < level:
         sizes = f"{math.exp(old.mean()):.2g} to {math.exp(new.mean()):.2g}"
         yield "efficiency", bool(step < 0), f"ESS per draw {'fell' if step < 0 else 'rose'} from {sizes}."

@@ -43,18 +43,14 @@ class Draws:
         def joined(mine: dict[str, Array], theirs: dict[str, Array]) -> dict[str, Array]:
             return {name: np.hstack([values, theirs[name]]) for name, values in mine.items()}
 
-        return replace(
-            self, columns=joined(self.columns, other.columns), stats=joined(self.stats, other.stats)
-        )
+        return replace(self, columns=joined(self.columns, other.columns), stats=joined(self.stats, other.stats))
 
     def to_tree(self, posterior: Posterior) -> xr.DataTree:
         """As ArviZ has them, with the labels of vector parameters."""
         variables: dict[str, Any] = {}
         for name in (*posterior.names, *posterior.derived):
             held = {
-                at: label
-                for label, (own, at) in posterior.entries.items()
-                if own == name and label in self.columns
+                at: label for label, (own, at) in posterior.entries.items() if own == name and label in self.columns
             }
             if None in held:
                 variables[name] = (("chain", "draw"), self.columns[name])
@@ -64,9 +60,7 @@ class Draws:
                 coords = {dimension: [labels[at] for at in held if at is not None]}
                 variables[name] = xr.DataArray(values, dims=("chain", "draw", dimension), coords=coords)
         counters = {"chain": np.arange(self.shape[0]), "draw": np.arange(self.shape[1])}
-        vectors = xr.merge(
-            [v.rename(n) for n, v in variables.items() if isinstance(v, xr.DataArray)], join="outer"
-        )
+        vectors = xr.merge([v.rename(n) for n, v in variables.items() if isinstance(v, xr.DataArray)], join="outer")
         groups = {"posterior": xr.Dataset({n: vectors.get(n, v) for n, v in variables.items()}, counters)}
         if self.stats:
             stats = {name: (("chain", "draw"), values) for name, values in self.stats.items()}
@@ -99,9 +93,7 @@ def find_draws(source: Any, posterior: Posterior, names: Mapping[str, str] | Non
                 posterior.derived[name](posterior.by_name(columns)),
                 spacing_of(np.array([])),
             )
-    kept = {
-        name: np.asarray(stats[name]) for name in _KEPT_STATS if name in stats and stats[name].shape == shape
-    }
+    kept = {name: np.asarray(stats[name]) for name in _KEPT_STATS if name in stats and stats[name].shape == shape}
     if "diverging" in kept:
         kept["diverging"] = kept["diverging"] == 1
     evidences = np.asarray(stats["log_marginal_likelihood"]) if "log_marginal_likelihood" in stats else None
@@ -183,9 +175,7 @@ def _labelled(name: str, entries: dict[str | None, Any], posterior: Posterior) -
         whole = entries[None]
         values = _numbers(name, whole, 3)
         if values.shape[-1] != len(labels):
-            raise DataError(
-                f"{name} has {values.shape[-1]} entries in the draws, but {len(labels)} in the case."
-            )
+            raise DataError(f"{name} has {values.shape[-1]} entries in the draws, but {len(labels)} in the case.")
         coords = [whole[dim].values for dim in getattr(whole, "dims", ()) if dim not in ("chain", "draw")]
         theirs = [str(label) for label in coords[0]] if coords else labels
         order = theirs if set(theirs) == set(labels) else labels
@@ -193,12 +183,8 @@ def _labelled(name: str, entries: dict[str | None, Any], posterior: Posterior) -
     for keys in (labels, range(1, len(labels) + 1), range(len(labels))):
         label_of = dict(zip(map(str, keys), labels, strict=True))
         if entries.keys() <= label_of.keys():
-            return {
-                f"{name}[{label_of[str(key)]}]": _numbers(name, values, 2) for key, values in entries.items()
-            }
-    raise DataError(
-        f"The entries of {name} in the draws ({listed(map(str, entries))}) are not {listed(labels)}."
-    )
+            return {f"{name}[{label_of[str(key)]}]": _numbers(name, values, 2) for key, values in entries.items()}
+    raise DataError(f"The entries of {name} in the draws ({listed(map(str, entries))}) are not {listed(labels)}.")
 
 
 def _numbers(name: str, values: Any, dimensions: int) -> Array:

@@ -30,9 +30,7 @@ def largest_error(parameters: dict[str, Parameter]) -> float | None:
     return max((abs(error) for error in errors if error is not None), default=None)
 
 
-def efficiency(
-    evidence: Evidence, yardstick: Yardstick, parameters: dict[str, Parameter]
-) -> Efficiency | None:
+def efficiency(evidence: Evidence, yardstick: Yardstick, parameters: dict[str, Parameter]) -> Efficiency | None:
     sizes = [parameter.ess_bulk for parameter in parameters.values() if parameter.ess_bulk]
     if not sizes:
         return None
@@ -63,9 +61,7 @@ def _parameter(label: str, values: Array, gauge: Gauge, tally: Tally) -> Paramet
         "mean": estimate(gauge.moments[0], gauge.median + unit * mean, unit * mean_error),
         "sd": estimate(gauge.moments[1], unit * sd, unit * square_error / (2 * sd) if sd else math.nan),
     }
-    for p, exact, density, sampled in zip(
-        QUANTILES, *gauge.quantiles, np.quantile(values, QUANTILES), strict=True
-    ):
+    for p, exact, density, sampled in zip(QUANTILES, *gauge.quantiles, np.quantile(values, QUANTILES), strict=True):
         time = max(location_time, 1) if p == 0.5 else max(location_time, spread_time, 1)
         mcse = math.sqrt(p * (1 - p) * time / values.size) / density if density else math.nan
         estimates[f"{100 * p:g}%"] = estimate(exact, sampled, mcse)

@@ -67,9 +67,7 @@ def examine(draws: Draws, yardstick: Yardstick, independent_runs: bool = False) 
         if chance < 0.05 and not independent_runs and not found:
             repeats = defects.repetition(draws)
     counted = tally(draws, scores, yardstick, independent_runs, repeats)
-    return Evidence(
-        draws, draws.size, found, counted, scores.blur, scores.blurred_label, divergences, repeats
-    )
+    return Evidence(draws, draws.size, found, counted, scores.blur, scores.blurred_label, divergences, repeats)
 
 
 def _too_coarse(blur: float, size: int) -> bool:

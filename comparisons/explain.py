@@ -25,8 +25,13 @@ ADVICE = {
     "copied": "Give each chain its own seed, and check that no file is given twice.",
     "warm-up": "Drop the warm-up draws, or warm up for longer.",
     "mode": "Start chains in each mode, or use a sampler that tempers, such as SMC.",
-    "tail": "Samplers miss tails where the curvature changes, as in a funnel: reparameterise, or raise the target acceptance.",
-    "dependence": "Check that each row holds one joint draw, and that no parameter is updated from a stale value of another.",
+    "tail": (
+        "Samplers miss tails where the curvature changes, as in a funnel: reparameterise, or raise the target"
+        " acceptance."
+    ),
+    "dependence": (
+        "Check that each row holds one joint draw, and that no parameter is updated from a stale value of another."
+    ),
 }
 # A chain's start is blamed only where its second half is within this many standard errors.
 _SETTLED = 4.5
@@ -61,9 +66,7 @@ def explain(
 class _Marginal:
     """What is wrong with one parameter by itself."""
 
-    def __init__(
-        self, label: str, row: int, values: Array, gauge: Gauge, parameter: Parameter, tests: Tests
-    ) -> None:
+    def __init__(self, label: str, row: int, values: Array, gauge: Gauge, parameter: Parameter, tests: Tests) -> None:
         self.label, self.row, self.values, self.gauge = label, row, values, gauge
         self.estimates, self.tests = parameter.estimates, tests
         self.at = tests.tally.statistics.index(Statistic(Sort.LOCATION, label))
@@ -98,7 +101,9 @@ class _Marginal:
         if sd.exact and sd.sampled is not None and (sd.sampled / sd.exact - 1) * (ratio - 1) > 0:
             ratio = sd.sampled / sd.exact
             detail = ": its sd is {}, and should be {}".format(*told_apart(sd.sampled, sd.exact))
-        sentence = f"The spread of {self.label} is {percent(abs(ratio - 1))} too {'wide' if ratio > 1 else 'narrow'}{detail}."
+        sentence = (
+            f"The spread of {self.label} is {percent(abs(ratio - 1))} too {'wide' if ratio > 1 else 'narrow'}{detail}."
+        )
         # Scores saturate far out, so a large shift can pass for a narrow spread.
         return [(min(abs(ratio - 1), 1 if abs(self.location) > 2 else math.inf), Finding("spread", sentence))]
 
@@ -106,10 +111,7 @@ class _Marginal:
         points, density = scan(self.gauge.marginal)
         cuts = valleys(density, depth=0.5)
         masses = np.diff(self.gauge.marginal.cdf(points[cuts]), prepend=0, append=1)
-        seen = (
-            np.bincount(np.searchsorted(points[cuts], self.values.ravel()), minlength=len(masses))
-            / self.values.size
-        )
+        seen = np.bincount(np.searchsorted(points[cuts], self.values.ravel()), minlength=len(masses)) / self.values.size
         mode = int(np.argmin(seen / masses))
         if seen[mode] > 0.8 * masses[mode]:
             return []
@@ -126,9 +128,7 @@ class _Marginal:
         """One tail empty or nearly so, while the other is about right."""
         marginal, failing = self.gauge.marginal, self.tests.edge_adjusted[self.row] < self.tests.level
         lower = EDGE_PROBABILITIES <= 0.5
-        ratios = np.where(
-            lower, self.shares / EDGE_PROBABILITIES, (1 - self.shares) / (1 - EDGE_PROBABILITIES)
-        )
+        ratios = np.where(lower, self.shares / EDGE_PROBABILITIES, (1 - self.shares) / (1 - EDGE_PROBABILITIES))
         for side, own, end, tail in (
             ("below", lower, self.values.min(), marginal.cdf),
             ("above", ~lower, self.values.max(), marginal.sf),
@@ -164,10 +164,7 @@ def _warm_up(evidence: Evidence, yardstick: Yardstick, tests: Tests) -> list[Fin
     if early.size == 0 or not (evidence.defects or (tests.adjusted[early] < tests.level).any()):
         return []
     scores = np.stack(
-        [
-            BIN_SCORES[np.searchsorted(yardstick.gauges[label].edges, x)]
-            for label, x in evidence.kept.columns.items()
-        ]
+        [BIN_SCORES[np.searchsorted(yardstick.gauges[label].edges, x)] for label, x in evidence.kept.columns.items()]
     )
     late = scores[..., length // 2 :]
     sizes = late[0].size / tally.times[early].reshape(len(scores), -1).max(axis=1)
@@ -195,11 +192,11 @@ def _dependence(tests: Tests) -> list[Finding]:
             )
         ]
     if sort is Sort.GIVEN_LOCATION:
-        detail = (
-            f"given the others, {label} is {abs(mean):.2g} conditional sd too {'high' if mean > 0 else 'low'}"
-        )
+        detail = f"given the others, {label} is {abs(mean):.2g} conditional sd too {'high' if mean > 0 else 'low'}"
     elif sort is Sort.GIVEN_SPREAD:
-        detail = f"given the others, {label} is {percent(abs(math.sqrt(mean) - 1))} too {'wide' if mean > 1 else 'narrow'}"
+        detail = (
+            f"given the others, {label} is {percent(abs(math.sqrt(mean) - 1))} too {'wide' if mean > 1 else 'narrow'}"
+        )
     elif sort is Sort.CORRELATION:
         detail = f"the scores of {label} and {other} have a correlation of {mean:.2g}, which should be 0"
     else:
@@ -207,8 +204,4 @@ def _dependence(tests: Tests) -> list[Finding]:
             f"{other} is {percent(abs(mean) / math.sqrt(2))} too {'wide' if mean > 0 else 'narrow'} "
             f"where {label} is 1 sd high, and the reverse where it is low"
         )
-    return [
-        Finding(
-            "dependence", f"Each parameter looks right by itself, but their dependence is wrong: {detail}."
-        )
-    ]
+    return [Finding("dependence", f"Each parameter looks right by itself, but their dependence is wrong: {detail}.")]

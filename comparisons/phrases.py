@@ -7,11 +7,7 @@ from truepost.comparisons.records import Resolution
 
 def percent(share: float) -> str:
     value = 100 * share
-    return (
-        f"{value:,.0f}%"
-        if value >= 9.95 and not 99.5 <= value < 100
-        else f"{value:.{4 if value > 99 else 2}g}%"
-    )
+    return f"{value:,.0f}%" if value >= 9.95 and not 99.5 <= value < 100 else f"{value:.{4 if value > 99 else 2}g}%"
 
 
 def to_unit(value: float | None, unit: float, digits: int = 3) -> str:

@@ -145,7 +145,11 @@ def _joint(
     if smoothed:
         exact = [posterior.by_label(point)[label] for label in labels]
         x, y = (
-            np.linspace(*np.clip([p.exact.x[0], p.exact.x[-1]], *posterior[p.label].support()), 61)
+            np.linspace(
+                max(p.exact.x[0], posterior[p.label].support()[0]),
+                min(p.exact.x[-1], posterior[p.label].support()[1]),
+                61,
+            )
             for p in pair
         )
         heights = gaussian_filter(np.histogram2d(exact[1], exact[0], (y, x))[0], 1.3)
@@ -196,20 +200,14 @@ def _shortcuts(posterior: Posterior, panels: list[Panel]) -> list[Shortcut]:
         Shortcut(
             title,
             quantile_error(posterior, marginals),
-            {
-                p.label: _curve(np.array(p.exact.x), marginals[p.label])
-                for p in panels
-                if p.label in marginals
-            },
+            {p.label: _curve(np.array(p.exact.x), marginals[p.label]) for p in panels if p.label in marginals},
         )
         for title, marginals in shortcuts.items()
     ]
 
 
 def _widened(low: float, high: float) -> tuple[float, float]:
-    margin = max(
-        0.03 * (high - low), 1000 * np.spacing(abs(high)), 0 if high > low else 0.01 * (abs(high) or 1)
-    )
+    margin = max(0.03 * (high - low), 1000 * np.spacing(abs(high)), 0 if high > low else 0.01 * (abs(high) or 1))
     return low - margin, high + margin
 
 

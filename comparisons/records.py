@@ -143,8 +143,9 @@ class Record:
 
     @property
     def diagnostics_warn(self) -> bool:
-        """Whether R-hat above 1.01 or ESS below 400 would have raised a doubt."""
-        return (self.largest_r_hat or 0) > 1.01 or (self.smallest_ess or math.inf) < 400
+        """Whether an R-hat that is above 1.01 or undefined, or an ESS below 400, would have raised a doubt."""
+        undefined = self.chains > 1 and any(parameter.r_hat is None for parameter in self.parameters.values())
+        return undefined or (self.largest_r_hat or 0) > 1.01 or (self.smallest_ess or math.inf) < 400
 
 
 @dataclass(frozen=True)

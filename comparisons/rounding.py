@@ -29,7 +29,7 @@ def spacing_of(values: Array) -> Spacing:
     relative = absolute = 0.0
     if sample.size and whole.any(axis=1).all():
         last_places = 10.0 ** -whole.argmax(axis=1)
-        relative = min(last_places.min(), 10.0 ** (1 - FEWEST_PRINTED_DIGITS) if constant else 1)
+        relative = min(float(last_places.min()), 10.0 ** (1 - FEWEST_PRINTED_DIGITS) if constant else 1)
         absolute = 0.0 if constant else float((last_places * leading).min())
 
     def spacing(x: Array) -> Array:

@@ -53,22 +53,15 @@ def score(draws: Draws, yardstick: Yardstick) -> Scores:
     joint, wanted = None, yardstick.posterior.labels
     if len(wanted) > 1 and columns.keys() >= set(wanted):
         joint = _joint_scores(columns, yardstick)
-        few = {
-            label: values.ravel()[:: max(1, values.size // _DRAWS_JIGGLED)]
-            for label, values in columns.items()
-        }
+        few = {label: values.ravel()[:: max(1, values.size // _DRAWS_JIGGLED)] for label, values in columns.items()}
         rng = np.random.default_rng(0)
-        jiggled = {
-            label: x + draws.spacings[label](x) * rng.choice([-1, 1], x.shape) for label, x in few.items()
-        }
+        jiggled = {label: x + draws.spacings[label](x) * rng.choice([-1, 1], x.shape) for label, x in few.items()}
         moves = (_joint_scores(jiggled, yardstick) - _joint_scores(few, yardstick)) ** 2
         for label, move in zip(wanted, np.median(moves, axis=1) / 6, strict=True):
             blurs[label] = max(blurs[label], float(move))
     smooth = joint
     if smooth is None:
-        smooth = np.stack(
-            [np.interp(columns[label], yardstick.gauges[label].edges, EDGE_SCORES) for label in labels]
-        )
+        smooth = np.stack([np.interp(columns[label], yardstick.gauges[label].edges, EDGE_SCORES) for label in labels])
     blurred = max(blurs, key=blurs.__getitem__)
     return Scores(labels, bins, BIN_SCORES[bins], joint, smooth, np.array(sharp), blurs[blurred], blurred)
 

@@ -47,9 +47,7 @@ class Settings:
             value, whole = getattr(self, name), isinstance(low, int)
             allowed = (int, np.integer) if whole else (int, float, np.number)
             if value is not None and not (isinstance(value, allowed) and low <= value <= high):
-                raise InputError(
-                    f"{name} must be a {'whole ' * whole}number from {low:,} to {high:,}, not {value!r}."
-                )
+                raise InputError(f"{name} must be a {'whole ' * whole}number from {low:,} to {high:,}, not {value!r}.")
         if (self.draws or 0) * (self.chains or 4) > LARGEST_FIRST_BATCH:
             raise InputError(
                 f"draws × chains may be at most {LARGEST_FIRST_BATCH:,}. For more, ask for a resolution, "

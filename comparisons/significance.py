@@ -13,13 +13,13 @@ from truepost.comparisons.tally import SQUARES, Sort, Tally
 from truepost.comparisons.yardstick import EDGE_PROBABILITIES, Yardstick
 
 FALSE_ALARM_RATE = 1e-3
-# How that rate is shared out. The shares leave two fifths unspent, for what the approximations miss.
+# How that rate is shared out. The shares leave two thirds unspent, for what the approximations miss.
 SHARES = {
-    (Sort.LOCATION, Sort.SPREAD): 0.36,
-    (Sort.GIVEN_LOCATION, Sort.GIVEN_SPREAD, Sort.CORRELATION, Sort.FUNNEL): 0.08,
-    (Sort.EARLY_LOCATION, Sort.EARLY_SPREAD): 0.02,
+    (Sort.LOCATION, Sort.SPREAD): 0.24,
+    (Sort.GIVEN_LOCATION, Sort.GIVEN_SPREAD, Sort.CORRELATION, Sort.FUNNEL): 0.04,
+    (Sort.EARLY_LOCATION, Sort.EARLY_SPREAD): 0.01,
 }
-ECDF_SHARE = 0.14
+ECDF_SHARE = 0.06
 # A resolution promises 90% power. It is worked out for 97%, because τ is itself an estimate.
 _POWER_SCORE = float(ndtri(0.97))
 
@@ -84,9 +84,7 @@ class Tests:
         size = self.edge_sizes / np.where(seen > p, 2 - 2 * p, 1)
         count = seen * size
         with np.errstate(all="ignore"):
-            tails = np.where(
-                seen > p, betainc(count, size - count + 1, p), betainc(size - count, count + 1, 1 - p)
-            )
+            tails = np.where(seen > p, betainc(count, size - count + 1, p), betainc(size - count, count + 1, 1 - p))
         return np.where(self.tally.sharp_edges, 2 * np.nan_to_num(tails, nan=1) / self._edge_weight, np.inf)
 
     def band(self) -> tuple[Array, Array]:

@@ -62,9 +62,7 @@ def judge_in_stages(source: Source, yardstick: Yardstick, plan: Plan) -> Judgeme
     if record.verdict is Verdict.FAIL and record.p_value is not None and record.p_value >= DECISIVE:
         judgement = stages.confirm(first, judgement)
     if stages.stuck:
-        judgement = judgement.noted(
-            "The sampler gave the same draws for a new seed, so only its first were used."
-        )
+        judgement = judgement.noted("The sampler gave the same draws for a new seed, so only its first were used.")
     reached = judgement.record.resolution
     if reached and plan.resolution and reached.coarsest > plan.resolution:
         reason = (
@@ -86,9 +84,7 @@ class _Stages:
         """How many draws the first stage should have in all. It looks at their efficiency, not their error."""
         if self.plan.resolution is None:
             return 0
-        shortfall = max(
-            (tests.resolution(self.yardstick).coarsest / self.plan.resolution) ** 2, 1 / scarcest(tests)[0]
-        )
+        shortfall = max((tests.resolution(self.yardstick).coarsest / self.plan.resolution) ** 2, 1 / scarcest(tests)[0])
         hopeless = (
             shortfall * evidence.size > 4 * self.plan.most_draws
             and evidence.size > 4 * evidence.kept.shape[0] * self.plan.draws
@@ -107,21 +103,15 @@ class _Stages:
         judgement = judge(second, self.yardstick, level).amended(stages=2)
         record = judgement.record
         if record.verdict is Verdict.FAIL:
-            return judgement.noted(
-                f"A first sample of {first.size:,} draws failed, and this fresh one confirms it."
-            )
-        if record.verdict is Verdict.PASS and (
-            second.size < size or (record.p_value or 1) < FALSE_ALARM_RATE
-        ):
+            return judgement.noted(f"A first sample of {first.size:,} draws failed, and this fresh one confirms it.")
+        if record.verdict is Verdict.PASS and (second.size < size or (record.p_value or 1) < FALSE_ALARM_RATE):
             reason = f"A second sample neither confirmed nor cleared this: {doubtful.record.reasons[0]}"
             return judgement.amended(verdict=Verdict.INCONCLUSIVE, reasons=[reason], resolution=None)
         if record.verdict is Verdict.PASS and doubtful.tests:
             # A fault has to show in both stages, so the smaller one sets the resolution.
             resolution = doubtful.tests.resolution(self.yardstick)
             judgement = judgement.amended(resolution=resolution, reasons=[agreement(resolution)])
-        return judgement.noted(
-            f"A first sample of {first.size:,} draws was doubtful, so this fresh one was taken."
-        )
+        return judgement.noted(f"A first sample of {first.size:,} draws was doubtful, so this fresh one was taken.")
 
     def gather(
         self,
@@ -151,9 +141,7 @@ class _Stages:
 
     def _batch(self, length: int) -> Evidence:
         # Runs of another size would have another bias, so they are repeated and not enlarged.
-        draws = self.source(
-            self.plan.draws if self.plan.independent_runs else length, int(self.seeds.integers(2**31))
-        )
+        draws = self.source(self.plan.draws if self.plan.independent_runs else length, int(self.seeds.integers(2**31)))
         opening = b"".join(values[0, :50].tobytes() for values in draws.columns.values())
         if opening in self.seen:
             self.stuck = True

@@ -89,9 +89,7 @@ class Tally:
         )
 
 
-def tally(
-    draws: Draws, scores: Scores, yardstick: Yardstick, independent_runs: bool, repeats: float
-) -> Tally:
+def tally(draws: Draws, scores: Scores, yardstick: Yardstick, independent_runs: bool, repeats: float) -> Tally:
     """`repeats` is how many times a typical draw was copied, which multiplies every variance."""
     chains, length = draws.shape
     statistics: list[Statistic] = []
@@ -113,9 +111,7 @@ def tally(
             late_times, freedom = autocorrelation_times(series[:2, :, length // 2 :], False)
             for share in EARLY_SHARES:
                 window = math.ceil(share * length)
-                named = [
-                    Statistic(sort, label, str(share)) for sort in (Sort.EARLY_LOCATION, Sort.EARLY_SPREAD)
-                ]
+                named = [Statistic(sort, label, str(share)) for sort in (Sort.EARLY_LOCATION, Sort.EARLY_SPREAD)]
                 add(named, series[:2, :, :window], (np.clip(late_times, 1, window), freedom))
     blocks = max(FEWEST_BLOCKS, min(MOST_BLOCKS, 100_000 // (chains * len(scores.labels))))
     for named, series in _joint_series(scores, yardstick):

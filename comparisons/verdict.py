@@ -96,9 +96,7 @@ def scarcest(tests: Tests) -> tuple[float, str, float]:
     )
 
 
-def _doubt(
-    evidence: Evidence, tests: Tests | None, parameters: dict[str, Parameter]
-) -> tuple[str, str] | None:
+def _doubt(evidence: Evidence, tests: Tests | None, parameters: dict[str, Parameter]) -> tuple[str, str] | None:
     """Why draws that did not fail can't pass either, and what to try."""
     if tests is None:
         return f"Chains of fewer than {FEWEST_DRAWS} draws are too short to judge.", _MORE_DRAWS
@@ -128,17 +126,13 @@ def _notes(evidence: Evidence, yardstick: Yardstick) -> list[str]:
     if evidence.divergences:
         notes.append(f"{evidence.divergences:,} of the {evidence.size:,} transitions diverged.")
     if evidence.repeats > 1.2:
-        notes.append(
-            f"A typical draw appears {evidence.repeats:.2g} times, so the errors are widened to match."
-        )
+        notes.append(f"A typical draw appears {evidence.repeats:.2g} times, so the errors are widened to match.")
     if evidence.size > evidence.kept.size:
         notes.append(f"The verdict used {evidence.size:,} draws; the first {evidence.kept.size:,} are kept.")
     for label in evidence.kept.columns:
         gauge = yardstick.gauges[label]
         # The 0.5% and 99.5% quantiles.
         for bound, near in zip(gauge.marginal.support(), gauge.edges[[14, -15]], strict=True):
-            if abs(bound - near) < 0.1 * gauge.unit and not (
-                bound == 0 and label == yardstick.posterior.scale
-            ):
+            if abs(bound - near) < 0.1 * gauge.unit and not (bound == 0 and label == yardstick.posterior.scale):
                 notes.append(f"The posterior of {label} is pressed against its bound at {bound:g}.")
     return notes

@@ -52,8 +52,7 @@ def run_tasks[Result](
     run, pool = uuid.uuid4().hex, executor or ThreadPoolExecutor(workers)
     # As bytes, tasks that hold a user's functions pass through any executor.
     futures = {
-        pool.submit(_isolated, run, cloudpickle.dumps(task), seconds): at
-        for at, (task, seconds) in enumerate(tasks)
+        pool.submit(_isolated, run, cloudpickle.dumps(task), seconds): at for at, (task, seconds) in enumerate(tasks)
     }
     try:
         for future in as_completed(futures):

@@ -70,8 +70,7 @@ class Gauge:
         step = 0.1
         shift = min(abs(moment(points + sign * step * self.unit, 1) - moment(points, 1)) for sign in (-1, 1))
         stretch = min(
-            abs(math.log(moment(points * math.exp(sign * step), 2) / moment(points, 2))) / 2
-            for sign in (-1, 1)
+            abs(math.log(moment(points * math.exp(sign * step), 2) / moment(points, 2))) / 2 for sign in (-1, 1)
         )
         return min(max(shift / step, 0.01), 1), min(max(stretch / step, 0.01), 1)
 

@@ -83,9 +83,7 @@ def _sample_lean(prepared: Prepared, names: list[str], options: dict[str, Any]) 
         return np.stack([read(array).to_numpy(zero_copy_only=False) for array in kept])
 
     points = column(draws, "point", lambda array: array.flatten()).reshape(len(draws), -1, size)
-    return as_tree(
-        prepared.model, prepared.variables(points), {name: column(stats, name) for name in _KEPT_STATS}
-    )
+    return as_tree(prepared.model, prepared.variables(points), {name: column(stats, name) for name in _KEPT_STATS})
 
 
 def _compile_density(prepared: Prepared, shared: list[Any]) -> Any:
@@ -93,9 +91,7 @@ def _compile_density(prepared: Prepared, shared: list[Any]) -> Any:
     numbers, pieces, offset = pt.vector(), {}, 0
     for variable in shared:
         value = variable.get_value()
-        piece = (
-            numbers[offset:] if variable.name == data_name(ROWS) else numbers[offset : offset + value.size]
-        )
+        piece = numbers[offset:] if variable.name == data_name(ROWS) else numbers[offset : offset + value.size]
         pieces[variable] = (
             numbers[offset] if value.ndim == 0 else piece if value.ndim == 1 else piece.reshape(value.shape)
         )

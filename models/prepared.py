@@ -33,9 +33,7 @@ class Prepared:
         Where the model is one of ours, the blueprint whose numbers it now holds.
     """
 
-    def __init__(
-        self, model: pm.Model, new_observation: Any = None, blueprint: Blueprint | None = None
-    ) -> None:
+    def __init__(self, model: pm.Model, new_observation: Any = None, blueprint: Blueprint | None = None) -> None:
         self.model, self.new_observation, self.blueprint = model, new_observation, blueprint
         self.compiled: dict[str, Any] = {}
         self._initial_point = make_initial_point_fn(model=model, jitter_rvs=set(), return_transformed=True)
@@ -56,9 +54,7 @@ class Prepared:
         """The model's free and deterministic variables, at points along the last axis."""
         names, function = self._variables
         values = function(points.reshape(-1, self.dimension))
-        return {
-            name: x.reshape(points.shape[:-1] + x.shape[1:]) for name, x in zip(names, values, strict=True)
-        }
+        return {name: x.reshape(points.shape[:-1] + x.shape[1:]) for name, x in zip(names, values, strict=True)}
 
     def density_graph(self) -> tuple[Any, Any, Any]:
         """A symbolic point, and the log density and gradient at it."""
@@ -71,9 +67,7 @@ class Prepared:
         """PyMC's draw of a new observation for each draw of the parameters."""
         inputs = {self.model[name]: pt.as_tensor(values) for name, values in point.items()}
         inputs = {old: new for old, new in inputs.items() if old in self._prediction_inputs}
-        return np.asarray(
-            pm.draw(vectorize_graph(self.new_observation, inputs), random_seed=seed, mode=_NUMPY)
-        )
+        return np.asarray(pm.draw(vectorize_graph(self.new_observation, inputs), random_seed=seed, mode=_NUMPY))
 
     def predict_from_prior(self, draws: int, seed: int) -> Array:
         return np.asarray(pm.draw(self.new_observation, draws, random_seed=seed, mode=_NUMPY))

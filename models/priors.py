@@ -37,9 +37,7 @@ class Ruler:
     centre: Any
     unit: Any
 
-    def variable(
-        self, name: str, family: Any, *, position: Any = None, length: Any = None, **rest: Any
-    ) -> Any:
+    def variable(self, name: str, family: Any, *, position: Any = None, length: Any = None, **rest: Any) -> Any:
         """`position` and `length` map arguments to values in x's units; `rest` has no units."""
         arguments = {key: (value - self.centre) / self.unit for key, value in (position or {}).items()}
         arguments |= {key: value / self.unit for key, value in (length or {}).items()}
@@ -94,19 +92,13 @@ class Term:
         if not 0 < guess < math.inf or self.declared.name == "Known":
             arguments = self.declared.arguments
             typical = _TYPICAL_SCALE.get(self.declared.name)
-            guess = (
-                typical(self.declared)
-                if typical
-                else abs(arguments.get("sigma", arguments.get("beta", 1))) or 1
-            )
+            guess = typical(self.declared) if typical else abs(arguments.get("sigma", arguments.get("beta", 1))) or 1
         return self.inside(guess, 0.05 * self.inside(guess, 0))
 
     def mean_ruler(self, mean: float, error: float, sigma: float) -> tuple[float, float]:
         """The centre and unit for a mean that the data put at `mean` ± `error`."""
         if self.declared.name in _POSITION_AND_LENGTH:
-            position, length = (
-                self.declared.arguments[key] for key in _POSITION_AND_LENGTH[self.declared.name]
-            )
+            position, length = (self.declared.arguments[key] for key in _POSITION_AND_LENGTH[self.declared.name])
             length *= sigma if self.declared.per_sigma else 1
             # A heavy-tailed prior gives way to data that are far from it.
             if "Normal" not in self.declared.name:
@@ -132,8 +124,6 @@ class Term:
         arguments = self._arguments(given)
         position, length = _POSITION_AND_LENGTH.get(self.declared.name, ("", ""))
         positions = {key: arguments.pop(key) for key in (position, *_BOUNDS) if key in arguments}
-        lengths = (
-            {length: arguments.pop(length) * (sigma if self.declared.per_sigma else 1)} if length else {}
-        )
+        lengths = {length: arguments.pop(length) * (sigma if self.declared.per_sigma else 1)} if length else {}
         family = getattr(pm, self.declared.name)
         return ruler.variable(self.name, family, position=positions, length=lengths, **arguments)

@@ -56,11 +56,7 @@ def blueprint(case: Case) -> Blueprint:
     columns, ridge = left.T @ x @ to_beta, np.eye(size) * proper
     targets = np.concatenate([projected - left.T @ x @ m0, np.zeros(size)])
     centre = np.linalg.lstsq(np.vstack([columns, ridge]), targets, rcond=0)[0]
-    start = (
-        (residual + prior.v0 * prior.s2_0) / (max(n - size, 0) + prior.v0)
-        if proper
-        else residual / (n - size)
-    )
+    start = (residual + prior.v0 * prior.s2_0) / (max(n - size, 0) + prior.v0) if proper else residual / (n - size)
     unit = np.sqrt(start / ((columns**2).sum(axis=0) + proper))
     numbers = {
         "m0": m0,

@@ -67,9 +67,7 @@ SAMPLERS = {
         Sampler("nuts", "PyMC's own NUTS", _pymc("nuts")),
         Sampler("hmc", "Hamiltonian Monte Carlo with a fixed path length", _step(name="HamiltonianMC"), 4000),
         Sampler("metropolis", "Random-walk Metropolis", _step(name="Metropolis"), 7000),
-        Sampler(
-            "demetropolisz", "Differential-evolution Metropolis", _step(name="DEMetropolisZ"), 9000, 3000
-        ),
+        Sampler("demetropolisz", "Differential-evolution Metropolis", _step(name="DEMetropolisZ"), 9000, 3000),
         Sampler("slice", "Slice sampling", _step(name="Slice"), 1500, 500),
         Sampler(
             "smc",
@@ -80,9 +78,7 @@ SAMPLERS = {
             24,
             independent_runs=True,
         ),
-        Sampler(
-            "advi", "Mean-field variational approximation", _pymc("variational", method="advi"), **_FITTED
-        ),
+        Sampler("advi", "Mean-field variational approximation", _pymc("variational", method="advi"), **_FITTED),
         Sampler(
             "fullrank-advi",
             "Full-rank variational approximation",

@@ -19,14 +19,14 @@ def blueprint(case: Case) -> Blueprint:
     first, second = (normal_gamma.starting_numbers(group, prior) for group in data.groups)
     samples = [sample_numbers(group) for group in data.groups]
     numbers = {**prior.arguments, **{name: [first[name], second[name]] for name in first}}
-    numbers |= {f"{name}_{at}": value for at, sample in enumerate(samples) for name, value in sample.items()}
+    numbers |= {f"{name}_in_group_{at}": value for at, sample in enumerate(samples) for name, value in sample.items()}
 
     def write(given: SimpleNamespace) -> Any:
         pm.modelcontext(None).add_coord("group", data.names)
         mu, sigma = normal_gamma.write_prior(given, proper, dims="group")
         pm.Deterministic("difference", mu[0] - mu[1])
         for at, sample in enumerate(samples):
-            own = SimpleNamespace(**{name: getattr(given, f"{name}_{at}") for name in sample})
+            own = SimpleNamespace(**{name: getattr(given, f"{name}_in_group_{at}") for name in sample})
             observe(own, mu[at], sigma[at], suffix=f"_{at + 1}")
         return pm.Normal.dist(mu[0] - mu[1], pm.math.sqrt(sigma[0] ** 2 + sigma[1] ** 2))
 

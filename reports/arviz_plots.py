@@ -11,6 +11,7 @@ import xarray as xr
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
+from truepost.cases.arrays import Array
 from truepost.comparisons.portrait import Portrait
 from truepost.reports.canvas import lay_out, short
 
@@ -39,17 +40,13 @@ def rank(portrait: Portrait, draws: xr.DataTree) -> Figure | None:
 
 def autocorrelation(portrait: Portrait, draws: xr.DataTree) -> Figure | None:
     columns = _columns(portrait, draws, slice(CONSECUTIVE_DRAWS), standardise=True)
-    return _plot(
-        az.plot_autocorr, columns, "lag", max_lag=40, visuals={"credible_interval": False, "xlabel": False}
-    )
+    return _plot(az.plot_autocorr, columns, "lag", max_lag=40, visuals={"credible_interval": False, "xlabel": False})
 
 
 def ess(portrait: Portrait, draws: xr.DataTree) -> Figure | None:
     columns = _columns(portrait, draws, slice(CONSECUTIVE_DRAWS), standardise=True)
     visuals = {"min_ess": False, "xlabel": False, "ylabel": False}
-    figure = _plot(
-        az.plot_ess, columns, "quantile", "ESS per draw", relative=True, n_points=12, visuals=visuals
-    )
+    figure = _plot(az.plot_ess, columns, "quantile", "ESS per draw", relative=True, n_points=12, visuals=visuals)
     for axes in figure.axes if figure else []:
         axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     return figure
@@ -58,7 +55,7 @@ def ess(portrait: Portrait, draws: xr.DataTree) -> Figure | None:
 def energy(portrait: Portrait, draws: xr.DataTree) -> Figure | None:
     if "sample_stats" not in draws.children or "energy" not in draws["sample_stats"]:
         return None
-    values = draws["sample_stats"]["energy"][:MOST_CHAINS, :CONSECUTIVE_DRAWS].astype(float)
+    values = draws.children["sample_stats"].dataset["energy"][:MOST_CHAINS, :CONSECUTIVE_DRAWS].astype(float)
     if not _plottable(values.values):
         return None
     stats = xr.DataTree.from_dict({"sample_stats": values.to_dataset(name="energy")})
@@ -73,7 +70,7 @@ def _thinned(draws: xr.DataTree) -> slice:
     return slice(None, None, -(-draws["posterior"].sizes["draw"] // THINNED_DRAWS))
 
 
-def _plottable(values: np.ndarray) -> bool:
+def _plottable(values: Array) -> bool:
     return bool(values.shape[1] >= FEWEST_DRAWS and np.isfinite(values).all() and values.min() < values.max())
 
 
@@ -83,7 +80,7 @@ def _columns(
     """ArviZ's ESS has an absolute threshold, so where units don't matter it gets values of order 1."""
     columns = {}
     for panel in portrait.panels:
-        values = draws["posterior"][panel.name][:MOST_CHAINS, chosen]
+        values = draws.children["posterior"].dataset[panel.name][:MOST_CHAINS, chosen]
         if panel.entry is not None:
             values = values.sel({values.dims[-1]: panel.entry}, drop=True)
         if _plottable(values.values):

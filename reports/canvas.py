@@ -34,7 +34,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.limits": (-3, 5),
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
     "figure.constrained_layout.use": False,
 }
 _LONGEST_LABEL = 34
@@ -75,9 +75,9 @@ def pictures(figure: Figure) -> list[str]:
     canvas: Any = FigureCanvasAgg(figure)
     with styled():
         canvas.draw()
-    whole = Image.frombuffer(
-        "RGBA", canvas.get_width_height(), canvas.buffer_rgba(), "raw", "RGBA", 0, 1
-    ).convert("RGB")
+    whole = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba(), "raw", "RGBA", 0, 1).convert(
+        "RGB"
+    )
     count = round(figure.get_figwidth() / TILE_WIDTH)
     width, addresses = whole.width // count, []
     for at in range(count):

@@ -13,9 +13,7 @@ JUNIT_MARK, MARKDOWN_MARK = '<testsuites name="truepost"', "## truepost: "
 
 def junit_xml(run: Run) -> bytes:
     """An inconclusive result is a failure here: a skipped test would show as green."""
-    outcomes = [
-        (r.case, r.sampler, r.seconds, r.verdict, [*r.reasons, r.advice, *r.notes]) for r in run.results
-    ]
+    outcomes = [(r.case, r.sampler, r.seconds, r.verdict, [*r.reasons, r.advice, *r.notes]) for r in run.results]
     if run.traps:
         outcomes = [
             (
@@ -26,9 +24,7 @@ def junit_xml(run: Run) -> bytes:
             for own, trap in zip(outcomes, run.traps, strict=True)
         ]
     if found := run.calibration:
-        outcomes = [
-            (found.case, f"calibration of {found.sampler}", 0.0, found.verdict, [tables.headline(run)])
-        ]
+        outcomes = [(found.case, f"calibration of {found.sampler}", 0.0, found.verdict, [tables.headline(run)])]
     verdicts = [outcome[3] for outcome in outcomes]
     counts = {
         "name": "truepost",
@@ -69,7 +65,8 @@ def markdown(run: Run) -> bytes:
         "",
     ]
     lines += [
-        f"- **{_escaped(record.case)}, {_escaped(record.sampler)}**: {_escaped(' '.join([*record.reasons, record.advice]))}"
+        f"- **{_escaped(record.case)}, {_escaped(record.sampler)}**:"
+        f" {_escaped(' '.join([*record.reasons, record.advice]))}"
         for record in run.results
         if record.verdict is not Verdict.PASS
     ]

@@ -28,9 +28,7 @@ def _bars(axes: Any, histogram: Histogram | None, label: str, **style: Any) -> N
         axes.stairs(histogram.density, histogram.edges, fill=True, color=SKY, alpha=0.6, label=label, **style)
 
 
-def _line(
-    axes: Any, curve: Curve, label: str, colour: str = INK, dashes: str = "-", width: float = 1.6
-) -> None:
+def _line(axes: Any, curve: Curve, label: str, colour: str = INK, dashes: str = "-", width: float = 1.6) -> None:
     axes.plot(curve.x, curve.y, dashes, color=colour, linewidth=width, label=label)
 
 
@@ -104,13 +102,9 @@ def joint(portrait: Portrait) -> Figure | None:
     top, side = figure.add_axes((0.17, 0.8, 0.66, 0.13)), figure.add_axes((0.84, 0.13, 0.13, 0.66))
     if found.draws:
         axes.plot(found.draws.x, found.draws.y, ".", color=BLUE, markersize=2.5, alpha=0.4, markeredgewidth=0)
-    axes.contour(
-        found.x, found.y, found.heights, found.levels, colors=INK, linewidths=1.2, linestyles="solid"
-    )
+    axes.contour(found.x, found.y, found.heights, found.levels, colors=INK, linewidths=1.2, linestyles="solid")
     if found.divergences:
-        axes.plot(
-            found.divergences.x, found.divergences.y, "x", color=VERMILION, markersize=4, label="divergence"
-        )
+        axes.plot(found.divergences.x, found.divergences.y, "x", color=VERMILION, markersize=4, label="divergence")
         figure.legend(loc="upper right", handletextpad=0)
     across, up = (next(panel for panel in portrait.panels if panel.label == label) for label in found.labels)
     _bars(top, across.histogram, "")
@@ -139,17 +133,13 @@ def predictive(portrait: Portrait) -> Figure | None:
 
 
 def shortcuts(portrait: Portrait) -> Figure | None:
-    shown = [
-        panel for panel in portrait.panels if any(panel.label in own.curves for own in portrait.shortcuts)
-    ]
+    shown = [panel for panel in portrait.panels if any(panel.label in own.curves for own in portrait.shortcuts)]
     if not shown:
         return None
     figure, row = tiles(len(shown))
     for axes, panel in zip(row, shown, strict=True):
         # Finer grids would only lie on top of the exact curve.
-        for shortcut, colour, dashes in zip(
-            portrait.shortcuts[:2], (VERMILION, BLUE), ("--", ":"), strict=False
-        ):
+        for shortcut, colour, dashes in zip(portrait.shortcuts[:2], (VERMILION, BLUE), ("--", ":"), strict=False):
             _line(axes, shortcut.curves[panel.label], shortcut.title, colour, dashes)
         _line(axes, panel.exact, "exact", width=1.1)
         _finish(axes, panel.label)

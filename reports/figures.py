@@ -34,54 +34,69 @@ class Picture:
 FIGURES = {
     "marginals": Kind(
         "Exact density and draws",
-        "Good: the bars follow the solid curve. Bad: they sit to one side, are wider or narrower, or leave part of it empty. A small fault shows better in the ECDF.",
-        "The solid curve is the posterior, and the dashed one the prior where that is proper. The flatter the prior looks here, the more the data decided.",
+        "Good: the bars follow the solid curve. Bad: they sit to one side, are wider or narrower, or leave part of it"
+        " empty. A small fault shows better in the ECDF.",
+        "The solid curve is the posterior, and the dashed one the prior where that is proper. The flatter the prior"
+        " looks here, the more the data decided.",
     ),
     "ecdf": Kind(
         "Sampled less exact CDF",
-        "Good: the line stays in the band, which allows for autocorrelation and is part of the verdict's own test. Bad: crosses mark where it leaves. An arch is a shift, and a wave is a wrong spread. The other tests can fail draws that stay inside.",
+        "Good: the line stays in the band, which allows for autocorrelation and is part of the verdict's own test. Bad:"
+        " crosses mark where it leaves. An arch is a shift, and a wave is a wrong spread. The other tests can fail"
+        " draws that stay inside.",
     ),
     "joint": Kind(
         "Joint posterior",
-        "The contours hold 50%, 90% and 99% of the exact mass. Good: the dots fill them evenly. Bad: they lean another way or avoid a corner, often one where divergences gather.",
-        "The contours hold 50%, 90% and 99% of the mass. An egg or a funnel means that one parameter's spread depends on the other.",
+        "The contours hold 50%, 90% and 99% of the exact mass. Good: the dots fill them evenly. Bad: they lean another"
+        " way or avoid a corner, often one where divergences gather.",
+        "The contours hold 50%, 90% and 99% of the mass. An egg or a funnel means that one parameter's spread depends"
+        " on the other.",
     ),
     "data": Kind(
         "The data",
-        "Good: a shape that the model could have made. Bad: strong skew or stray values. The verdict is about the sampling, and does not say that the model fits.",
+        "Good: a shape that the model could have made. Bad: strong skew or stray values. The verdict is about the"
+        " sampling, and does not say that the model fits.",
     ),
     "predictive": Kind(
         "Predictive distributions",
-        "Good: PyMC's draws, where there are any, follow the exact curve, and the prior's covers plausible values. Bad: bars that miss the curve by more than their own raggedness, or a prior that expects the impossible.",
-        "Good: the prior predictive covers plausible values, and the posterior predictive looks like the data. Bad: a prior that expects the impossible.",
+        "Good: PyMC's draws, where there are any, follow the exact curve, and the prior's covers plausible values. Bad:"
+        " bars that miss the curve by more than their own raggedness, or a prior that expects the impossible.",
+        "Good: the prior predictive covers plausible values, and the posterior predictive looks like the data. Bad: a"
+        " prior that expects the impossible.",
     ),
     "shortcuts": Kind(
         "Familiar approximations",
-        "Good: an approximation lies on the exact curve. Bad: coarse steps, or tails that are too thin. The verdict uses none of them.",
+        "Good: an approximation lies on the exact curve. Bad: coarse steps, or tails that are too thin. The verdict"
+        " uses none of them.",
     ),
     "trace": Kind(
         "Trace",
-        "Thinned for the picture. Good: the chains overlap as one even band. Bad: drift, flat stretches or separate bands. Chains can look perfect and still be wrong.",
+        "Thinned for the picture. Good: the chains overlap as one even band. Bad: drift, flat stretches or separate"
+        " bands. Chains can look perfect and still be wrong.",
         from_arviz=True,
     ),
     "rank": Kind(
         "Ranks by chain",
-        "Thinned for the picture. Good: each chain's line wanders near zero. Bad: one bows far away from the others. This compares the chains with each other, not with the truth.",
+        "Thinned for the picture. Good: each chain's line wanders near zero. Bad: one bows far away from the others."
+        " This compares the chains with each other, not with the truth.",
         from_arviz=True,
     ),
     "autocorrelation": Kind(
         "Autocorrelation",
-        "Of each chain's first 1,000 draws. Good: it falls to zero within a few lags. Bad: a slow decay, which costs draws but is not itself a wrong answer.",
+        "Of each chain's first 1,000 draws. Good: it falls to zero within a few lags. Bad: a slow decay, which costs"
+        " draws but is not itself a wrong answer.",
         from_arviz=True,
     ),
     "ess": Kind(
         "Effective sample size",
-        "Of each chain's first 1,000 draws, by region. Good: about level. Bad: a dip toward zero in a tail, where the sampler struggles.",
+        "Of each chain's first 1,000 draws, by region. Good: about level. Bad: a dip toward zero in a tail, where the"
+        " sampler struggles.",
         from_arviz=True,
     ),
     "energy": Kind(
         "Energy",
-        "Good: the two curves are about as wide. Bad: a much narrower transition curve, which means that the sampler is slow to reach the tails.",
+        "Good: the two curves are about as wide. Bad: a much narrower transition curve, which means that the sampler is"
+        " slow to reach the tails.",
         from_arviz=True,
     ),
 }
@@ -140,9 +155,7 @@ def render(portrait: Portrait, draws: Any = None, *, everything: bool = True) ->
     return pictures
 
 
-def picture(
-    name: str, title: str, caption: str, figure: "Figure", subjects: Sequence[str], case: str
-) -> Picture:
+def picture(name: str, title: str, caption: str, figure: "Figure", subjects: Sequence[str], case: str) -> Picture:
     from truepost.reports.canvas import pictures
 
     texts = (f"{title}: {subject}, in {case}" for subject in subjects)

@@ -31,9 +31,7 @@ def wants_every_figure(record: Record | None, results: int, all_figures: bool) -
 def render_page(run: Run, sections: Sequence[Section]) -> str:
     """`sections` follow the run's results, or its answers."""
     return (
-        _environment()
-        .get_template("page.html")
-        .render(run=run, sections=sections, lead=_lead_picture(run, sections))
+        _environment().get_template("page.html").render(run=run, sections=sections, lead=_lead_picture(run, sections))
     )
 
 

@@ -1,6 +1,7 @@
 """A finished run, as `results.json` holds it."""
 
 import platform
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib import metadata
@@ -55,7 +56,8 @@ class Run:
 def library_versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for name in _LIBRARIES.split():
-        versions |= {name: found.version for found in list(metadata.distributions(name=name))[:1]}
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
     return versions
 
 

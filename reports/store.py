@@ -82,9 +82,7 @@ class RunWriter:
                 with suppress(InputError, OSError):
                     cell = read_cell(subfolder, name)
                     if cell.record and cell.record.verdict is not Verdict.ERROR:
-                        self.save(
-                            name, cell, (subfolder / f"{name}.nc").read_bytes() if cell.has_draws else None
-                        )
+                        self.save(name, cell, (subfolder / f"{name}.nc").read_bytes() if cell.has_draws else None)
                         return cell
         return None
 
@@ -112,9 +110,7 @@ def writing_run(folder: Path, seed: int | None, files: Sequence[str]) -> Iterato
         with FileLock(folder / ".truepost.lock", timeout=0):
             yield RunWriter(folder, seed, files)
     except Timeout:
-        raise InputError(
-            f"Another truepost run is writing to {folder}. Choose another folder with --out."
-        ) from None
+        raise InputError(f"Another truepost run is writing to {folder}. Choose another folder with --out.") from None
     except OSError as problem:
         raise InputError(f"Can't write the run to {folder}: {problem.strerror}.") from None
 
@@ -160,6 +156,9 @@ def read_cell(subfolder: Path, name: str) -> SavedCell:
 
 
 def read_saved_draws(subfolder: Path, name: str) -> Any:
+    """The cell's draws as a DataTree, or None if it has none."""
+    if not read_cell(subfolder, name).has_draws:
+        return None
     import xarray as xr
 
     path = subfolder / f"{name}.nc"
@@ -177,9 +176,7 @@ def _read[T](path: Path, form: type[T]) -> T:
     try:
         return msgspec.json.decode(path.read_bytes(), type=form)
     except (OSError, ValueError, msgspec.MsgspecError) as problem:
-        raise InputError(
-            f"The run is damaged: can't read {path}: {getattr(problem, 'strerror', problem)}."
-        ) from None
+        raise InputError(f"The run is damaged: can't read {path}: {getattr(problem, 'strerror', problem)}.") from None
 
 
 def _plans(folder: Path) -> list[tuple[Path, _Plan]]:
@@ -188,11 +185,7 @@ def _plans(folder: Path) -> list[tuple[Path, _Plan]]:
     for path in folder.glob(f"draws-*/{_PLAN}"):
         with suppress(InputError):
             plan = _read(path, _Plan)
-            if (
-                plan.format == FORMAT
-                and all(map(_FILE_NAME.fullmatch, plan.files))
-                and not path.parent.is_symlink()
-            ):
+            if plan.format == FORMAT and all(map(_FILE_NAME.fullmatch, plan.files)) and not path.parent.is_symlink():
                 plans.append((path.parent, plan))
     return sorted(plans, key=lambda pair: -pair[1].number)
 

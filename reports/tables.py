@@ -36,15 +36,11 @@ def headline(run: Run) -> str:
         return run.results[0].reasons[0]
     if run.verdict is Verdict.PASS:
         return f"All {len(verdicts)} results agree with their exact posteriors."
-    return (
-        f"Of {len(verdicts)} results: {_counted({verdict: verdicts.count(verdict) for verdict in Verdict})}."
-    )
+    return f"Of {len(verdicts)} results: {_counted({verdict: verdicts.count(verdict) for verdict in Verdict})}."
 
 
 def calibration_headline(found: Calibration) -> str:
-    fits = (
-        f"{sum(found.fits.values()):,} data sets from the prior of {found.case}, fitted with {found.sampler}"
-    )
+    fits = f"{sum(found.fits.values()):,} data sets from the prior of {found.case}, fitted with {found.sampler}"
     return f"{fits}. Against each one's exact posterior: {_counted(found.fits)}. Their ranks: {found.rank_verdict}."
 
 
@@ -73,9 +69,7 @@ def overview(records: Sequence[Record]) -> Table:
 
     def row(record: Record) -> list[str | Verdict]:
         found = record.resolution
-        resolution = (
-            f"{rounded_up(found.shift):.2g} sd, {percent(rounded_up(found.spread))}" if found else NOTHING
-        )
+        resolution = f"{rounded_up(found.shift):.2g} sd, {percent(rounded_up(found.spread))}" if found else NOTHING
         return [
             record.case,
             sampler_title(record),
@@ -156,9 +150,7 @@ def against_diagnostics(titles: Sequence[str], records: Sequence[Record], subjec
 
 
 def traps(run: Run) -> Table:
-    return against_diagnostics(
-        [f"{record.case}, {record.sampler}" for record in run.results], run.results, "Trap"
-    )
+    return against_diagnostics([f"{record.case}, {record.sampler}" for record in run.results], run.results, "Trap")
 
 
 def ranking(records: Sequence[Record]) -> Table | None:
@@ -168,14 +160,10 @@ def ranking(records: Sequence[Record]) -> Table | None:
         if record.efficiency and record.sampling_seconds:
             sizes = record.efficiency.real_ess, record.efficiency.ess
             real, reported = (math.log(size / record.sampling_seconds) for size in sizes)
-            rates.setdefault(sampler_title(record), []).append(
-                (real, reported, record.verdict is Verdict.PASS)
-            )
+            rates.setdefault(sampler_title(record), []).append((real, reported, record.verdict is Verdict.PASS))
     if len(rates) < 2:
         return None
-    means = {
-        name: [sum(column) / len(own) for column in zip(*own, strict=True)] for name, own in rates.items()
-    }
+    means = {name: [sum(column) / len(own) for column in zip(*own, strict=True)] for name, own in rates.items()}
     rows = [
         [
             name,
@@ -196,9 +184,7 @@ def ranks(found: Calibration) -> Table:
 
 
 def unpassed_fits(found: Calibration) -> Table:
-    return Table(
-        ["Data set", "Verdict", "Why"], [[str(number), *why] for number, why in found.not_passed.items()], 3
-    )
+    return Table(["Data set", "Verdict", "Why"], [[str(number), *why] for number, why in found.not_passed.items()], 3)
 
 
 def hyperparameters(portrait: Portrait) -> Table:
@@ -233,13 +219,15 @@ def exact_findings(answer: Answer) -> list[str]:
         if factor is not None:
             lines.append(f"Bayes factor against {null}: {_factor(factor)} (log {factor:.6g})")
     lines.append(
-        f"Log evidence: {'none, as the prior is improper' if answer.log_evidence is None else f'{answer.log_evidence:.10g}'}"
+        "Log evidence:"
+        f" {'none, as the prior is improper' if answer.log_evidence is None else f'{answer.log_evidence:.10g}'}"
     )
     if grid := answer.grid:
         for name, pair in grid.quantiles.items():
             unit = answer.parameters[name].unit / 100
             lines.append(
-                f"Grid of {grid.size} points, {name} from {_range(grid.bounds[name], 100 * unit)}: 5% to 95% is {_range(pair, unit)}"
+                f"Grid of {grid.size} points, {name} from {_range(grid.bounds[name], 100 * unit)}: 5% to 95% is"
+                f" {_range(pair, unit)}"
             )
         lines.append(f"The grid's largest error in those quantiles is {_sd(grid.error)}.")
     return lines + answer.notes
@@ -272,11 +260,7 @@ def _described(found: Description) -> list[str]:
 def _probability(p: float, answer: Answer) -> str:
     if p < answer.smallest_probability:
         return f"< {answer.smallest_probability:g}"
-    return (
-        "> 0.999999"
-        if p > 0.999999
-        else f"= {p:.{6 if p > 1e-9 or answer.smallest_probability < 1e-100 else 2}g}"
-    )
+    return "> 0.999999" if p > 0.999999 else f"= {p:.{6 if p > 1e-9 or answer.smallest_probability < 1e-100 else 2}g}"
 
 
 def _factor(log_factor: float | None) -> str:

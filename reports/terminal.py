@@ -30,9 +30,7 @@ _PIPE_WIDTH = 160
 
 def make_console(file: io.StringIO | None = None, *, stderr: bool = False) -> Console:
     """Users' names are printed as they are, never read as markup."""
-    console = Console(
-        file=file, stderr=stderr, force_jupyter=False, markup=False, highlight=False, emoji=False
-    )
+    console = Console(file=file, stderr=stderr, force_jupyter=False, markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = _PIPE_WIDTH
     return console
@@ -55,9 +53,7 @@ def say(console: Console, line: str, indent: int = 0) -> None:
 def print_table(console: Console, table: Table) -> None:
     shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for at, heading in enumerate(table.headings):
-        shown.add_column(
-            _text(heading), justify="left" if at < table.text_columns else "right", overflow="fold"
-        )
+        shown.add_column(_text(heading), justify="left" if at < table.text_columns else "right", overflow="fold")
     for row in table.rows:
         shown.add_row(*map(_text, row))
     console.print(shown)
@@ -71,9 +67,7 @@ def print_record(console: Console, record: Record, *, values: bool = True) -> No
             say(console, line, 2)
     console.print()
     if values and record.parameters:
-        worst = sorted(
-            record.parameters, key=lambda label: -abs(record.parameters[label].estimates["50%"].error or 0)
-        )
+        worst = sorted(record.parameters, key=lambda label: -abs(record.parameters[label].estimates["50%"].error or 0))
         print_table(console, tables.estimates(record, ("mean", "sd", "5%", "95%"), worst[: _MOST_ROWS // 4]))
 
 
@@ -100,7 +94,8 @@ def print_run(console: Console, run: Run) -> None:
         command = run.command or f"truepost calibrate ... --seed {run.seed}"
         say(
             console,
-            f"The worst data set is number {found.worst_dataset}. Rerun it with: {command} --dataset {found.worst_dataset}",
+            f"The worst data set is number {found.worst_dataset}. Rerun it with: {command} --dataset"
+            f" {found.worst_dataset}",
         )
     else:
         few = len(run.results) <= MOST_SHOWN_IN_FULL
@@ -117,9 +112,7 @@ def print_run(console: Console, run: Run) -> None:
     if run.not_installed:
         say(console, f"Not installed, so not run: {', '.join(run.not_installed)}.")
     if run.verdict:
-        console.print(
-            *([] if run.traps else [_text(run.verdict)]), _text(tables.headline(run)), soft_wrap=True
-        )
+        console.print(*([] if run.traps else [_text(run.verdict)]), _text(tables.headline(run)), soft_wrap=True)
 
 
 def print_answers(console: Console, answers: Sequence[Answer]) -> None:
@@ -144,8 +137,7 @@ def print_problem(console: Console, problem: Problem) -> None:
     if problem.hyperparameters:
         say(
             console,
-            "Posterior: "
-            + ", ".join(f"{name} = {after:.6g}" for name, (_, after) in problem.hyperparameters.items()),
+            "Posterior: " + ", ".join(f"{name} = {after:.6g}" for name, (_, after) in problem.hyperparameters.items()),
             2,
         )
     say(

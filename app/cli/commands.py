@@ -44,9 +44,7 @@ def validate(
     *,
     suite: Annotated[str | None, Option(help="quick (the default), full or traps.")] = None,
     problem: Problem,
-    sampler: Annotated[
-        list[str] | None, Option(help="Repeat it for several, or say all.  [default: nutpie]")
-    ] = None,
+    sampler: Annotated[list[str] | None, Option(help="Repeat it for several, or say all.  [default: nutpie]")] = None,
     model: Annotated[
         str | None, Option(help="Your own PyMC model, in place of ours.", metavar="FILE.py[:NAME]")
     ] = None,
@@ -55,9 +53,7 @@ def validate(
     seed: Seed = None,
     workers: Annotated[int | None, Option(help="Cells at once.  [default: one for each core]")] = None,
     scheduler: Annotated[str | None, Option(help="Run on the Dask scheduler at this address.")] = None,
-    resume: Annotated[
-        bool, Option("--resume", help="Keep the cells that an interrupted run finished.")
-    ] = False,
+    resume: Annotated[bool, Option("--resume", help="Keep the cells that an interrupted run finished.")] = False,
     out: Out = DEFAULT_OUT,
     all_figures: AllFigures = False,
     output: Output,
@@ -84,15 +80,9 @@ def exact(
     *,
     problem: Problem,
     level: Annotated[float, Option(help="Of the intervals.")] = 0.95,
-    probability: Annotated[
-        list[str] | None, Option(help='As in "mu > 80", or "y > 80" for a new observation.')
-    ] = None,
-    null: Annotated[
-        list[str] | None, Option(help="The Bayes factor against this point null, as in mu=35.")
-    ] = None,
-    grid: Annotated[
-        int | None, Option(help="Also run the classroom grid, with this many points a side.")
-    ] = None,
+    probability: Annotated[list[str] | None, Option(help='As in "mu > 80", or "y > 80" for a new observation.')] = None,
+    null: Annotated[list[str] | None, Option(help="The Bayes factor against this point null, as in mu=35.")] = None,
+    grid: Annotated[int | None, Option(help="Also run the classroom grid, with this many points a side.")] = None,
     bounds: Annotated[list[str] | None, Option(help="For that grid, as in mu=140:160.")] = None,
     out: Annotated[Path | None, Option(help="Also write a page to this folder.", metavar="DIR")] = None,
     json: Json = False,
@@ -109,12 +99,10 @@ def exact(
     if out is not None:
         from truepost.comparisons.portray import portray
         from truepost.reports.run import Run
-        from truepost.runs import save_answers
+        from truepost.saving import save_answers
 
         with outputs.progress("Drawing"):
-            save_answers(
-                Run(answers=answers, command=inputs.command_line()), [portray(*pair) for pair in solved], out
-            )
+            save_answers(Run(answers=answers, command=inputs.command_line()), [portray(*pair) for pair in solved], out)
     outputs.finish_answers(answers, out, json)
 
 
@@ -137,12 +125,10 @@ def check(
     from truepost.cases.draw_files import read_draws
     from truepost.cli import inputs, outputs
     from truepost.reports.run import Run
-    from truepost.runs import save_results
+    from truepost.saving import save_results
 
     # --decimal speaks of the data file if there is one, and otherwise of the draws.
-    checked = inputs.one_job(
-        [case] if case else [], problem if problem.data else replace(problem, decimal=None)
-    ).case
+    checked = inputs.one_job([case] if case else [], problem if problem.data else replace(problem, decimal=None)).case
     with outputs.progress("Checking"):
         draws = read_draws(files, None if problem.data else problem.decimal)
         result = api.check(draws, checked, names=inputs.name_map(names))
@@ -158,9 +144,7 @@ def calibrate(
     *,
     problem: Problem,
     datasets: Annotated[int, Option(help="How many to draw from the prior.")] = 200,
-    dataset: Annotated[
-        int | None, Option(help="Run only the one of this number; give the same --seed.", min=1)
-    ] = None,
+    dataset: Annotated[int | None, Option(help="Run only the one of this number; give the same --seed.", min=1)] = None,
     sampler: Annotated[str | None, Option(help="[default: nutpie]")] = None,
     sampling: Sampling,
     seed: Seed = None,
@@ -173,13 +157,9 @@ def calibrate(
     from truepost.runs import Options, plan_cells
 
     job = inputs.one_job(targets or [], problem)
-    cell = inputs.only(
-        plan_cells([job], Options(out, [sampler] if sampler else (), vars(sampling), seed)), "sampler"
-    )
+    cell = inputs.only(plan_cells([job], Options(out, [sampler] if sampler else (), vars(sampling), seed)), "sampler")
     with outputs.progress("Fitting data sets") as advance:
-        results = calibrate_cell(
-            cell, datasets, out, only=dataset, command=inputs.command_line(), progress=advance
-        )
+        results = calibrate_cell(cell, datasets, out, only=dataset, command=inputs.command_line(), progress=advance)
     outputs.finish(results.run, out, output)
 
 
@@ -196,7 +176,7 @@ def report(
 ) -> None:
     """Write a saved run's report again, with no sampling."""
     from truepost.cli import outputs
-    from truepost.runs import export_figures, rebuild_report
+    from truepost.saving import export_figures, rebuild_report
 
     with outputs.progress("Drawing"):
         run = rebuild_report(folder, all_figures)

@@ -32,9 +32,7 @@ def jobs(targets: Sequence[str], problem: Problem) -> list[Job]:
     priors = alternative_priors(problem.prior or [])
 
     def from_options(builtin: str | None) -> list[Job]:
-        fields = {
-            name: getattr(problem, name) for name in ("data", "where", "decimal", "summary", "family", "form")
-        }
+        fields = {name: getattr(problem, name) for name in ("data", "where", "decimal", "summary", "family", "form")}
         entry = CaseEntry(builtin=builtin, column=problem.column or [], **fields)
         return [Job(case) for case in cases_of(entry, priors=priors)]
 
@@ -42,9 +40,7 @@ def jobs(targets: Sequence[str], problem: Problem) -> list[Job]:
         return [job for target in targets for job in jobs_named(target)]
     for target in targets:
         if target not in ENTRIES and jobs_named(target):
-            raise InputError(
-                f"The study {target} names its own data and priors, so those options don't apply."
-            )
+            raise InputError(f"The study {target} names its own data and priors, so those options don't apply.")
     return [job for target in targets or [None] for job in from_options(target)]  # type: ignore[list-item]
 
 
@@ -110,9 +106,7 @@ def dask_executor(address: str | None) -> Iterator[Executor | None]:
 
 def _at_least_one(targets: Sequence[str], problem: Problem) -> list[Job]:
     if not (found := jobs(targets, problem)):
-        raise InputError(
-            "Name a problem: a built-in case such as tapwater, a study file, --data or --summary."
-        )
+        raise InputError("Name a problem: a built-in case such as tapwater, a study file, --data or --summary.")
     return found
 
 

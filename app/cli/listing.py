@@ -23,9 +23,7 @@ def show(json: bool) -> None:
     listing: dict[str, list[dict[str, Any]]] = {
         "cases": [{"name": e.name, "suite": e.suite, "tests": e.tests} for e in ENTRIES.values()],
         "suites": [{"name": name, "about": about} for name, about in SUITES.items()],
-        "families": [
-            {"name": name, "model": f.likelihood, "columns": f.columns} for name, f in FAMILIES.items()
-        ],
+        "families": [{"name": name, "model": f.likelihood, "columns": f.columns} for name, f in FAMILIES.items()],
         "priors": [
             {
                 "name": name,
@@ -34,9 +32,7 @@ def show(json: bool) -> None:
             }
             for name, kind in KINDS.items()
         ],
-        "samplers": [
-            {"name": name, "installed": s.installed, "about": s.about} for name, s in SAMPLERS.items()
-        ],
+        "samplers": [{"name": name, "installed": s.installed, "about": s.about} for name, s in SAMPLERS.items()],
     }
     if json:
         print_json(listing)

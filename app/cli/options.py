@@ -9,9 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-Targets = Annotated[
-    list[str] | None, Argument(help="Built-in cases or study files (.toml).", show_default=False)
-]
+Targets = Annotated[list[str] | None, Argument(help="Built-in cases or study files (.toml).", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Out = Annotated[Path, Option(help="The folder for the report, results.json and the draws.", metavar="DIR")]
 Seed = Annotated[int | None, Option(help="By default a new one, which the run records.", min=0)]
@@ -25,13 +23,9 @@ Plugins = Annotated[
 ]
 Names = Annotated[
     list[str] | None,
-    Option(
-        "--map", help="What a parameter is called there, as in mu=mean or phi=tau.", metavar="OURS=THEIRS"
-    ),
+    Option("--map", help="What a parameter is called there, as in mu=mean or phi=tau.", metavar="OURS=THEIRS"),
 ]
-AllFigures = Annotated[
-    bool, Option("--all-figures", help="Every figure for every result, even in a large run.")
-]
+AllFigures = Annotated[bool, Option("--all-figures", help="Every figure for every result, even in a large run.")]
 
 
 @dataclass(frozen=True)
@@ -39,53 +33,41 @@ class Problem:
     data: Annotated[
         str | None, Option(help="A CSV, TSV, xlsx or Parquet file, or - for standard input.", metavar="FILE")
     ] = None
-    column: Annotated[
-        list[str] | None, Option(help="The column to use; repeat it for families that take several.")
-    ] = None
+    column: Annotated[list[str] | None, Option(help="The column to use; repeat it for families that take several.")] = (
+        None
+    )
     where: Annotated[str | None, Option(help='Keep the rows that meet this, as in "age >= 18".')] = None
-    decimal: Annotated[
-        str | None, Option(help="The decimal mark, '.' or ',', where the file leaves it in doubt.")
-    ] = None
+    decimal: Annotated[str | None, Option(help="The decimal mark, '.' or ',', where the file leaves it in doubt.")] = (
+        None
+    )
     summary: Annotated[str | None, Option(help="The data as numbers, as in n=28,mean=55.5,sd=23.3.")] = None
     prior: Annotated[
         list[str] | None,
-        Option(
-            help='As in "mu ~ Normal(178, 20)". Repeat it for each parameter, and again for another prior.'
-        ),
+        Option(help='As in "mu ~ Normal(178, 20)". Repeat it for each parameter, and again for another prior.'),
     ] = None
     family: Annotated[str, Option(help="The family of models; see `truepost list`.")] = "normal"
-    form: Annotated[str | None, Option(help='Another way to write the PyMC model, such as "centered".')] = (
-        None
-    )
+    form: Annotated[str | None, Option(help='Another way to write the PyMC model, such as "centered".')] = None
     plugin: Plugins = None
 
 
 @dataclass(frozen=True)
 class Sampling:
-    draws: Annotated[
-        int | None, Option(help="For each chain. Without --resolution, just this many are taken.")
-    ] = None
-    tune: Annotated[int | None, Option(help="Tuning steps for each chain; for ADVI, steps of the fit.")] = (
-        None
-    )
+    draws: Annotated[int | None, Option(help="For each chain. Without --resolution, just this many are taken.")] = None
+    tune: Annotated[int | None, Option(help="Tuning steps for each chain; for ADVI, steps of the fit.")] = None
     chains: Annotated[int | None, Option(help="For SMC, independent runs.")] = None
     target_accept: Annotated[float | None, Option(help="For the Hamiltonian samplers.")] = None
     resolution: Annotated[
         float | None,
         Option(help="Sample until a shift of this many sd, or this error in spread, would show."),
     ] = None
-    time_limit: Annotated[
-        float | None, Option(help="Seconds for one case under one sampler.  [default: 900]")
-    ] = None
+    time_limit: Annotated[float | None, Option(help="Seconds for one case under one sampler.  [default: 900]")] = None
 
 
 @dataclass(frozen=True)
 class Output:
     json: Json = False
     junit: Annotated[Path | None, Option(help="Also write JUnit XML to this file.", metavar="FILE")] = None
-    markdown: Annotated[
-        Path | None, Option(help="Also write a Markdown summary to this file.", metavar="FILE")
-    ] = None
+    markdown: Annotated[Path | None, Option(help="Also write a Markdown summary to this file.", metavar="FILE")] = None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -72,12 +72,14 @@ def finish_diff(difference: "Difference", json: bool) -> None:
         for change in difference.changes:
             terminal.say(
                 console,
-                f"{'Regression' if change.regression else 'Change'} in {change.case}, {change.sampler}: {change.description}",
+                f"{'Regression' if change.regression else 'Change'} in {change.case}, {change.sampler}:"
+                f" {change.description}",
             )
         versions = "" if difference.versions else " The library versions are the same."
         terminal.say(
             console,
-            f"{'A' if difference.regression else 'No'} regression in the {difference.compared} results compared.{versions}",
+            f"{'A' if difference.regression else 'No'} regression in the {difference.compared} results"
+            f" compared.{versions}",
         )
     raise Exit(int(difference.regression))
 

@@ -1,0 +1,91 @@
+"""Turns results into a run's files and pictures, and a saved run into pictures again."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+from truepost.comparisons.portrait import Portrait
+from truepost.comparisons.records import Record
+from truepost.comparisons.settings import digest
+from truepost.reports import figures, store
+from truepost.reports.page import Section, render_page, wants_every_figure
+from truepost.reports.run import Run
+
+
+class Finished(Protocol):
+    record: Record
+
+    @property
+    def portrait(self) -> Portrait | None: ...
+    @property
+    def draws(self) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that is saved and shown of one cell, in a form that can pass between machines."""
+
+    saved: store.SavedCell
+    netcdf: bytes | None
+    section: Section
+
+
+def outcome_of(result: Finished, results: int, all_figures: bool = False) -> Outcome:
+    """`results` is how many the run has, which decides how many figures each gets."""
+    draws = result.draws
+    netcdf = None if draws is None else bytes(draws.to_netcdf(engine="h5netcdf"))
+    saved = store.SavedCell(result.record, result.portrait, draws is not None)
+    return Outcome(saved, netcdf, _section(saved, lambda: draws, results, all_figures))
+
+
+def save_results(run: Run, results: Sequence[Finished], out: Path) -> Run:
+    titles = [result.record.case for result in results]
+    return _save(run, titles, (outcome_of(result, len(results)) for result in results), out)
+
+
+def save_answers(run: Run, portraits: Sequence[Portrait], out: Path) -> Run:
+    saved = [store.SavedCell(None, portrait) for portrait in portraits]
+    outcomes = (Outcome(cell, None, _section(cell, lambda: None, len(saved), False)) for cell in saved)
+    return _save(run, [portrait.problem.name for portrait in portraits], outcomes, out)
+
+
+def saved_section(subfolder: Path, name: str, results: int, all_figures: bool) -> Section:
+    draws = partial(store.read_saved_draws, subfolder, name)
+    return _section(store.read_cell(subfolder, name), draws, results, all_figures)
+
+
+def rebuild_report(folder: Path, all_figures: bool) -> Run:
+    run, subfolder = store.read_run(folder)
+    sections = [saved_section(subfolder, name, len(run.files), all_figures) for name in run.files]
+    store.write_extra(subfolder.parent / store.REPORT, render_page(run, sections).encode(), store.REPORT_MARK)
+    return run
+
+
+def export_figures(folder: Path, destination: Path, ending: str) -> None:
+    """Every figure of a saved run, each as a file."""
+    run, subfolder = store.read_run(folder)
+    for name in run.files:
+        portrait, draws = store.read_cell(subfolder, name).portrait, store.read_saved_draws(subfolder, name)
+        for kind in figures.FIGURES:
+            if portrait and (figure := figures.draw(kind, portrait, draws)):
+                figures.save(figure, destination / f"{name}-{kind}.{ending}")
+
+
+def _section(saved: store.SavedCell, draws: Callable[[], Any], results: int, all_figures: bool) -> Section:
+    if saved.portrait is None:
+        return Section(None, [])
+    everything = wants_every_figure(saved.record, results, all_figures)
+    return Section(
+        saved.portrait, figures.render(saved.portrait, draws() if everything else None, everything=everything)
+    )
+
+
+def _save(run: Run, titles: Sequence[str], outcomes: Iterable[Outcome], out: Path) -> Run:
+    files, sections = [store.file_name(title, digest(at)) for at, title in enumerate(titles)], []
+    with store.writing_run(out, run.seed, files) as writer:
+        for name, outcome in zip(files, outcomes, strict=True):
+            writer.save(name, outcome.saved, outcome.netcdf)
+            sections.append(outcome.section)
+        return writer.finish(run, render_page(run, sections))

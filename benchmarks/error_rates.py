@@ -1,0 +1,207 @@
+"""Measures the verdict's false alarms and power, beside three rules that other projects use.
+
+    python benchmarks/error_rates.py [--scale 0.1] [--seed 1] [--part false-alarms|power|resolution]
+
+The full study takes about ten minutes on two cores. It prints Markdown tables.
+"""
+
+import argparse
+import itertools
+import os
+from collections import Counter, defaultdict
+from functools import cache
+
+import numpy as np
+from arviz_stats.base import array_stats
+from loky import ProcessPoolExecutor
+from scipy import signal, stats
+
+import truepost as tp
+from truepost.comparisons.verdict import check_draws
+from truepost.models.build import prepare
+from truepost.models.request import Request
+from truepost.models.samplers import SAMPLERS
+
+# Skewed, heavy-tailed, bounded and two-peaked posteriors, with 1 to 10 parameters.
+EXACT_CASES = {
+    **{name: tp.load_case(name) for name in ("tapwater", "heights-first-five", "sigma-at-its-bound", "two-modes")},
+    **{name: tp.load_case(name) for name in ("binomial-jeffreys", "poisson-rate", "eight-schools")},
+    "three rows, reference prior": tp.Case(tp.Summary(3, 0, 1), "Reference"),
+}
+NUTPIE_CASES = ("tapwater", "heights", "sigma-at-its-bound", "zinc-conjugate", "poisson-rate")
+CORRELATIONS = (-0.5, 0.0, 0.5, 0.8, 0.9, 0.95)
+SHAPES = ((1, 500), (2, 500), (1, 2000), (4, 500), (8, 500), (4, 1000), (4, 5000))
+RULES = ("truepost", "PyMC: KS", "BlackJAX: 2.33 MCSE", "Inference Gym: 5 MCSE")
+
+
+@cache
+def exact(name):
+    return tp.exact(EXACT_CASES.get(name, name))
+
+
+def autoregressive(name, correlation, shape, rng):
+    """Chains that are exactly stationary, with this autocorrelation in every score."""
+    noise = rng.standard_normal((*shape, len(exact(name).labels)))
+    noise[:, 1:] *= np.sqrt(1 - correlation**2)
+    return exact(name).from_scores(signal.lfilter([1], [1, -correlation], noise, axis=1))
+
+
+def nutpie(name, shape, rng):
+    """With nutpie's own defaults, as a user would run it."""
+    request = Request(shape[1], 400, shape[0], int(rng.integers(2**31)))
+    fit = SAMPLERS["nutpie"].run(prepare(tp.load_case(name)), request)
+    return {parameter: fit.posterior[parameter].values for parameter in exact(name).names}
+
+
+def other_rules(draws, posterior):
+    """Whether each of the three rejects."""
+    ks, largest = False, 0.0
+    for label, values in posterior.by_label(draws).items():
+        marginal = posterior[label]
+        ks |= stats.kstest(values[:, ::5].ravel(), marginal.cdf).pvalue < 0.001
+        centred = (values - marginal.mean()) / marginal.std()
+        for series in (centred, centred**2 - 1):
+            largest = max(largest, abs(series.mean()) / array_stats.mcse(series, method="mean"))
+    return [bool(ks), bool(largest > 2.33), bool(largest > 5)]
+
+
+def correct_samples(name, correlation, shape, count, seed):
+    rng, rows = np.random.default_rng(seed), []
+    for _ in range(count):
+        draws = nutpie(name, shape, rng) if correlation is None else autoregressive(name, correlation, shape, rng)
+        record = check_draws(draws, exact(name)).record
+        others = other_rules(draws, exact(name)) if name == "tapwater" and shape == (4, 1000) else None
+        rows.append((record.verdict, record.efficiency.ess, others, record.p_value, record.reasons[0]))
+    return rows
+
+
+def planted(draws, posterior, label, shift=0.0, stretch=1.0):
+    marginal = posterior[label]
+    centre = marginal.mean() if np.isfinite(marginal.var()) else marginal.median()
+    return {**draws, label: centre + stretch * (draws[label] - centre) + shift * marginal.unit}
+
+
+def power_samples(name, count, seed):
+    rng, posterior, caught = np.random.default_rng(seed), exact(name), defaultdict(list)
+    for _ in range(count):
+        draws, sign = nutpie(name, (4, 1000), rng), rng.choice([-1, 1])
+        faults = {}
+        for label in ("mu", "sigma"):
+            faults[f"{label} shifted by 0.1 sd"] = planted(draws, posterior, label, shift=0.1 * sign)
+            faults[f"{label} 10% too wide"] = planted(draws, posterior, label, stretch=1.1)
+            faults[f"{label} 10% too narrow"] = planted(draws, posterior, label, stretch=0.9)
+        if name == "tapwater":
+            faults["sigma shuffled against mu"] = {**draws, "sigma": rng.permuted(draws["sigma"], axis=1)}
+        for fault, wrong in faults.items():
+            failed = check_draws(wrong, posterior).record.verdict == "fail"
+            caught[f"{name}: {fault}"].append([failed, *other_rules(wrong, posterior)])
+    return caught
+
+
+def resolution_samples(name, correlation, shape, count, seed):
+    """A pass states its resolution; a fault of just that size is then planted in fresh draws."""
+    rng, posterior, caught = np.random.default_rng(seed), exact(name), defaultdict(list)
+
+    def sample():
+        return nutpie(name, shape, rng) if correlation is None else autoregressive(name, correlation, shape, rng)
+
+    for _ in range(count):
+        if stated := check_draws(sample(), posterior).record.resolution:
+            draws, sign = sample(), rng.choice([-1, 1])
+            label = rng.choice([label for label in posterior.names if label not in posterior.coords])
+            for fault, size in (("shift", sign * stated.shift), ("stretch", 1 + sign * stated.spread)):
+                wrong = planted(draws, posterior, label, **{fault: size})
+                caught[fault].append(check_draws(wrong, posterior).record.verdict == "fail")
+    return caught
+
+
+def show(headings, rows):
+    for row in (headings, ["---"] * len(headings), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)
+
+
+def rates(flags):
+    return [f"{100 * rate:.3g}%" for rate in np.mean(flags, axis=0)]
+
+
+def false_alarms(pool, scale, seeds):
+    plans = [(name, rho, shape, 30) for name in EXACT_CASES for rho in CORRELATIONS for shape in SHAPES]
+    plans += [(name, None, shape, 120) for name in NUTPIE_CASES for shape in SHAPES[:-1]]
+    plans += [("tapwater", rho, (4, 1000), 250) for rho in (None, 0.9) for _ in range(4)]
+    futures = [pool.submit(correct_samples, *plan[:3], max(1, round(plan[3] * scale)), next(seeds)) for plan in plans]
+    groups, compared = defaultdict(Counter), defaultdict(list)
+    for (name, rho, shape, _), future in zip(plans, futures, strict=True):
+        source = "nutpie" if rho is None else f"Exact chains, ρ = {rho}"
+        for verdict, ess, others, p_value, reason in future.result():
+            for group in (source, "All"):
+                groups[group].update(["samples", verdict, *([f"large {verdict}", "large"] if ess > 1000 else [])])
+            if others:
+                compared[source].append([verdict == "fail", *others])
+            if verdict == "fail":
+                print(f"<!-- {name}, {source}, {shape}, p = {p_value}: {reason} -->")
+    groups["All"] = groups.pop("All")
+    show(
+        ["Correct draws", "Samples", "Fail", "Inconclusive", "With ESS over 1,000", "Of those, pass"],
+        [
+            [
+                name,
+                n["samples"],
+                n["fail"],
+                n["inconclusive"],
+                n["large"],
+                f"{n['large pass'] / max(n['large'], 1):.2%}",
+            ]
+            for name, n in groups.items()
+        ],
+    )
+    show(
+        ["False alarms, tapwater, 4 × 1,000", "Samples", *RULES],
+        [[name, len(flags), *rates(flags)] for name, flags in compared.items() if name[-3:] in ("pie", "0.9")],
+    )
+
+
+def power(pool, scale, seeds):
+    count = max(1, round(100 * scale))
+    futures = [pool.submit(power_samples, name, count, next(seeds)) for name in ("tapwater", "heights") * 2]
+    caught = defaultdict(list)
+    for future in futures:
+        for fault, flags in future.result().items():
+            caught[fault] += flags
+    show([f"Caught, of {2 * count} nutpie runs of 4 × 1,000", *RULES], [[f, *rates(c)] for f, c in caught.items()])
+
+
+def resolution(pool, scale, seeds):
+    plans = [("tapwater", None, (4, 1000)), ("heights", None, (1, 1000)), ("tapwater", 0.9, (4, 5000))]
+    plans += [(name, 0.5, (4, 1000)) for name in EXACT_CASES if name != "tapwater"]
+    futures = [pool.submit(resolution_samples, *plan, max(2, round(200 * scale)), next(seeds)) for plan in plans]
+    rows = []
+    for (name, rho, shape), future in zip(plans, futures, strict=True):
+        caught = future.result()
+        source = "nutpie" if rho is None else f"ρ = {rho}"
+        rows.append(
+            [
+                f"{name}, {source}, {shape[0]} × {shape[1]:,}",
+                len(caught["shift"]),
+                *rates(np.transpose(list(caught.values()))),
+            ]
+        )
+    show(["Fault of the stated size", "Samples", "Shift caught", "Spread caught"], rows)
+
+
+def main():
+    parts = {"false-alarms": false_alarms, "power": power, "resolution": resolution}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1.0, help="share of the full number of samples")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--part", choices=parts)
+    arguments = parser.parse_args()
+    seeds = ([arguments.seed, number] for number in itertools.count())
+    with ProcessPoolExecutor(os.cpu_count(), env={"OPENBLAS_NUM_THREADS": "1"}) as pool:
+        for name in [arguments.part] if arguments.part else parts:
+            # By its module's name, so that each worker keeps its posteriors from task to task.
+            getattr(__import__("error_rates"), parts[name].__name__)(pool, arguments.scale, seeds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import optimize, stats
+from support import TAPWATER_PRIOR
+
+import truepost as tp
+from truepost.comparisons.density import check_density
+from truepost.models import nutpie_sampler
+from truepost.models.build import prepare
+from truepost.models.samplers import SAMPLERS
+
+NOISE = np.random.default_rng(1).standard_normal(5000)
+
+
+def observed(case):
+    return [variable.name for variable in tp.pymc_model(case).observed_RVs]
+
+
+def test_rows_are_observed_until_summaries_pay():
+    assert observed(tp.Case(NOISE[:352], "Reference")) == ["y"]
+    assert observed(tp.Case(NOISE, "Reference")) == observed("heights") == ["ybar", "s2"]
+
+
+def test_the_plain_model_works_with_pymc_s_own_functions():
+    model = tp.pymc_model("heights")
+    prior = pm.sample_prior_predictive(2000, model=model, random_seed=1).prior
+    assert stats.kstest(prior["mu"].values.ravel(), stats.norm(178, 20).cdf).pvalue > 1e-4
+    assert stats.kstest(prior["sigma"].values.ravel(), stats.uniform(0, 50).cdf).pvalue > 1e-4
+    assert isinstance(pm.do(model, {"sigma": 7.0}), pm.Model)
+
+
+@pytest.mark.parametrize(
+    ("data", "prior"),
+    [
+        (1e9 + NOISE[:30], "mu ~ Normal(1e9, 10); sigma ~ Uniform(0, 50)"),
+        (1e-9 * NOISE[:40], "mu ~ Normal(0, 1e-8); sigma ~ Uniform(0, 5e-8)"),
+        (1e9 + NOISE[:30], "NormalGamma(m0=1e9, n0=1, s2_0=1, v0=3)"),
+        (1e-9 * NOISE[:50], "NormalGamma(m0=0, n0=1, s2_0=1e-18, v0=3)"),
+    ],
+)
+def test_sampling_works_in_any_units(data, prior):
+    result = tp.validate(tp.Case(data, prior), seed=1, resolution=0.05, draws=5000)
+    assert (result.verdict, result.density.agrees, result.divergences) == ("pass", True, 0)
+
+
+def test_new_data_reuse_the_compiled_model_and_do_not_leak_into_each_other():
+    first, second = tp.Case(NOISE[:20], TAPWATER_PRIOR), tp.Case(50 + 9 * NOISE[20:70], TAPWATER_PRIOR)
+    assert prepare(first) is prepare(second)
+    results = [tp.validate(case, seed=1, draws=1000) for case in (first, second, first)]
+    assert [result.verdict for result in results] == ["pass"] * 3
+    np.testing.assert_array_equal(results[0].draws.posterior["mu"], results[2].draws.posterior["mu"])
+
+
+def test_another_nutpie_goes_through_its_own_compiler(monkeypatch):
+    monkeypatch.setattr(nutpie_sampler, "KNOWN_SERIES", "none")
+    cases = [tp.Case(tp.Poisson(events, 2), "rate ~ Exponential(0.5)") for events in (5, 60)]
+    assert [tp.validate(case, seed=1, draws=2000).verdict for case in cases] == ["pass", "pass"]
+    assert set(prepare(cases[0]).compiled) == {"nutpie"}
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        tp.Case([3.0, 3.0, 3.0], "mu ~ Normal(0, 5); sigma ~ InverseGamma(3, 2)"),
+        tp.Case(tp.Summary(3, 3.0, 0), "NormalGamma(m0=0, n0=1, s2_0=1, v0=3)"),
+        tp.Case(tp.Summary(5, 3.0, 1), "NormalGamma(m0=0, n0=0, s2_0=1, v0=3)"),
+        tp.Case(tp.TwoGroups(NOISE[:7], NOISE[10:2000]), "UnitInformation(m0=0)"),
+        tp.Case(
+            tp.Regression(NOISE[:12].reshape(3, 4), NOISE[20:23]),
+            "NormalInverseGamma(m0=[1, 2, 3, 4, 5], n0=[1, 2, 3, 4, 5], s2_0=2, v0=3)",
+        ),
+        tp.Case(tp.Regression(2000 + 10 * NOISE[:2500], 1e6 + NOISE[2500:]), "Reference"),
+        tp.Case(tp.Estimates([1, 5, 2], [1, 2, 1]), "mu ~ Flat; tau ~ HalfNormal(2)", form="centered"),
+    ],
+)
+def test_unusual_data_give_the_exact_density(case):
+    density = check_density(prepare(case), tp.exact(case))
+    assert density.agrees, density.explanation
+
+
+def test_a_target_gives_its_gradient_and_the_map_back():
+    target = tp.target("tapwater")
+    point = target.start + 0.3
+    np.testing.assert_allclose(target.gradient(point), optimize.approx_fprime(point, target.log_density), rtol=1e-4)
+    assert target.to_parameters(np.tile(point, (2, 5, 1)))["sigma"].shape == (2, 5)
+
+
+@pytest.mark.parametrize("name", ["nuts", "metropolis", "slice"])
+def test_pymc_s_samplers_run(name):
+    result = tp.validate("poisson-rate", name, seed=1, draws=1500, tune=300, chains=2, resolution=0.3)
+    assert (result.sampler, result.verdict) == (name, "pass")
+
+
+def test_smc_reports_its_evidence_on_the_scale_of_the_rows():
+    result = tp.validate("tapwater", "smc", seed=1, draws=400, chains=8)
+    assert result.evidence.exact == pytest.approx(-139.2837954283504)
+    assert result.evidence.estimate == pytest.approx(-139.2837954283504, abs=0.6)
+    assert result.largest_error < 0.2
+
+
+def test_smc_without_a_proper_prior_is_an_error_with_its_cause():
+    result = tp.validate("tapwater-reference", "smc", seed=1)
+    assert result.verdict == "error"
+    assert "proper" in result.reasons[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["tapwater", "heights"])
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_every_sampler_reaches_a_verdict_with_its_defaults(name, case):
+    result = tp.validate(case, name, seed=1)
+    assert result.approximate == ("advi" in name)
+    assert result.largest_error < 0.3 if result.approximate else result.verdict == "pass"

@@ -1,0 +1,33 @@
+"""What several test files share."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy import signal, stats
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared"
+EXAMPLES = ROOT / "examples"
+TAPWATER_PRIOR = "NormalGamma(m0=35, n0=25, s2_0=156.25, v0=24)"
+
+
+def tapwater_draws(seed, chains=4, draws=1000, correlation=0.0):
+    """Exact chains from the textbook's posterior, made without truepost."""
+    noise = np.random.default_rng(seed).standard_normal((2, chains, draws))
+    noise[..., 1:] *= np.sqrt(1 - correlation**2)
+    first, second = signal.lfilter([1], [1, -correlation], noise)
+    sigma = stats.gamma(26, scale=1 / (26 * 459.8774860667634)).isf(stats.norm.cdf(first)) ** -0.5
+    return {"mu": 45.842830188679244 + second * sigma / np.sqrt(53), "sigma": sigma}
+
+
+def modules_imported_by(*arguments, cwd=None):
+    """The top-level modules that a command has loaded when it ends."""
+    code = (
+        "import atexit, sys; from truepost.cli import main\n"
+        "atexit.register(lambda: print(*{name.split('.')[0] for name in sys.modules}, file=sys.stderr)); main()"
+    )
+    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
+    assert done.returncode == 0, done.stderr
+    return set(done.stderr.split())

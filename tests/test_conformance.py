@@ -1,0 +1,116 @@
+"""One test for every registered distribution and every family, the examples' included."""
+
+import runpy
+
+import numpy as np
+import pytest
+from scipy import special, stats
+from support import EXAMPLES
+
+import truepost as tp
+from truepost.cases.distributions import KINDS
+from truepost.cases.family import FAMILIES
+from truepost.catalogue import ENTRIES
+from truepost.comparisons.density import check_density
+from truepost.models.build import prepare
+
+DATA = tp.Summary(6, 3.0, 1.5)
+# Arguments by name, so that a new distribution needs no entry here.
+ARGUMENTS = {"lower": 0.5, "upper": 9.0, "nu": 5.0, "mu": 0.7, "v0": 5.0, "m0": 1.0}
+
+
+def declared(kind):
+    return kind(**{name: ARGUMENTS.get(name, 1.3 + 0.9 * at) for at, name in enumerate(kind.parameters)})
+
+
+def cases_of(kind):
+    prior = declared(kind)
+    if "mean" in kind.roles:
+        yield "mu", tp.Case(DATA, {"mu": prior, "sigma": tp.HalfNormal(3)})
+        yield "mu-known-sigma", tp.Case(DATA, {"mu": prior, "sigma": 2})
+    if kind.spread:
+        scaled = kind(**{**prior.arguments, kind.spread: 0.8 * tp.sigma})
+        yield "mu-per-sigma", tp.Case(DATA, {"mu": scaled, "sigma": tp.Exponential(1)})
+    if "scale" in kind.roles:
+        for scale in ("sigma", "sigma2", "phi"):
+            yield scale, tp.Case(DATA, {"mu": tp.Normal(1, 2), scale: prior})
+        estimates = tp.Estimates([1, 4, 9, -3], [1, 1, 2, 1])
+        # Jeffreys's prior leaves tau with infinite mass at 0, which the test below expects.
+        yield "tau", tp.Case(estimates, {"mu": tp.Normal(0, 5), "tau": prior})
+    if "joint" in kind.roles:
+        regression = tp.Regression([0, 1, 2, 3, 4, 5], [1, 2, 2, 5, 4, 7])
+        yield "joint", tp.Case(regression if kind.vectors else DATA, prior)
+    if "probability" in kind.roles:
+        yield "p", tp.Case(tp.Binomial(3, 10), {"p": prior})
+    if "known" in kind.roles:
+        yield "known", tp.Case(DATA, {"mu": tp.Normal(1, 2), "sigma2": prior})
+
+
+def all_cases():
+    kinds, families = dict(KINDS), dict(FAMILIES)
+    runpy.run_path(str(EXAMPLES / "weibull_prior.py"))
+    waiting = runpy.run_path(str(EXAMPLES / "waiting_times.py"))["WaitingTimes"]
+    found = {f"{name}-{role}": case for name, kind in KINDS.items() for role, case in cases_of(kind)}
+    assert {name.split("-")[0] for name in found} == set(KINDS)
+    found |= {name: tp.load_case(name) for name in ENTRIES}
+    found["waiting"] = tp.Case(waiting([3.0, 1.2, 8.0]), "rate ~ Gamma(2, 10)")
+    assert {case.data.family for case in found.values()} == set(FAMILIES)
+    for registry, entries in ((KINDS, kinds), (FAMILIES, families)):
+        registry.clear()
+        registry.update(entries)
+    return found
+
+
+CASES = all_cases()
+IMPROPER = CASES.pop("Jeffreys-tau")
+
+
+def test_jeffreys_prior_on_tau_is_refused():
+    with pytest.raises(tp.ImproperPosteriorError):
+        tp.exact(IMPROPER)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_conformance(name):
+    case = CASES[name]
+    posterior, rng = tp.exact(case), np.random.default_rng(1)
+    slack = 1e-8 + 100 * posterior.error_bound
+    for label in list(posterior.entries)[:3] + list(posterior.entries)[-1:]:
+        marginal, p = posterior[label], np.array([0.001, 0.2, 0.5, 0.9, 0.999])
+        np.testing.assert_allclose(marginal.cdf(marginal.ppf(p)), p, atol=slack)
+        np.testing.assert_allclose(marginal.sf(marginal.isf(p)), p, atol=slack)
+        # The density integrates to the mass between quantiles; a kink or a pole limits what Gauss's rule can show.
+        edges = marginal.from_score(np.linspace(-4, 4, 801))
+        edges = np.union1d(edges, np.linspace(edges[0], edges[-1], 200))
+        nodes, weights = special.roots_legendre(10)
+        half = np.diff(edges)[:, None] / 2
+        total = (marginal.pdf(edges[:-1, None] + half * (nodes + 1)) * half * weights).sum()
+        assert total == pytest.approx(1 - 2 * stats.norm.sf(4), abs=1e-5 + slack)
+
+    scores = rng.standard_normal((300, len(posterior.labels)))
+    point = posterior.from_scores(scores)
+    np.testing.assert_allclose(posterior.to_scores(point), scores, atol=1e-6 + 1000 * posterior.error_bound)
+
+    # The joint density is normalised if it is the normal density of the scores times the map's Jacobian.
+    step, some = 1e-3, scores[:5]
+    moved = [
+        posterior.by_label(posterior.from_scores(some[:, None] + h * np.eye(some.shape[1]))) for h in (step, -step)
+    ]
+    jacobians = np.stack([(moved[0][label] - moved[1][label]) / (2 * step) for label in posterior.labels], 1)
+    expected = stats.norm.logpdf(some).sum(axis=1) - np.linalg.slogdet(jacobians)[1]
+    np.testing.assert_allclose(posterior.logpdf(posterior.from_scores(some)), expected, atol=2e-3)
+
+    density = check_density(prepare(case), posterior)
+    assert density.agrees, density.explanation
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.data is DATA and "-mu" in name][::2])
+def test_evidence_is_the_constant_between_pymc_and_the_exact_density(name):
+    KINDS[CASES[name].prior["mu"].name] = CASES[name].prior["mu"].kind
+    case = CASES[name].with_data([1.0, 2.5, 4.0, 3.5])
+    posterior = tp.exact(case)
+    constant = check_density(prepare(case), posterior).log_normaliser
+    if case.prior["mu"].name == "Flat":
+        assert posterior.log_evidence is None
+    else:
+        assert posterior.log_evidence == pytest.approx(constant, abs=1e-7)
