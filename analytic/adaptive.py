@@ -80,9 +80,7 @@ def integrate(log_density: LogDensity, edges: Sequence[Array], emphases: Sequenc
                 continue
             if noise > LARGEST_ERROR:
                 break
-            weights = [
-                np.atleast_2d(weigh(u, u[at])) for weigh, u, at in zip(emphases, points, peak, strict=True)
-            ]
+            weights = [np.atleast_2d(weigh(u, u[at])) for weigh, u, at in zip(emphases, points, peak, strict=True)]
             fit = _Fit(np.maximum(logs - top, -1e300).astype(float), edges, weights, noise)
             if fit.resolved:
                 if (grid := fit.grid(top)).error > LARGEST_ERROR:
@@ -162,9 +160,7 @@ class _Fit:
         for axis, weight in ((axis, row) for axis, rows in enumerate(weights) for row in rows):
             windows = panels.by_panel(weight)
             least, most = (np.expand_dims(w, 1 - axis) if logs.ndim == 2 else w for w in _range(windows))
-            moment = max(
-                float((self.mass * least).sum()), float(self.mass.max()) * float(weight.min()), 1e-300
-            )
+            moment = max(float((self.mass * least).sum()), float(self.mass.max()) * float(weight.min()), 1e-300)
             share = np.minimum(self.mass * most / moment, 1)
             allowed = np.minimum(allowed, tolerance * (np.sqrt(share) + 1e-6) * moment / most)
         allowed = np.maximum(allowed, (noise + 1e-14) * self.mass)
@@ -178,9 +174,7 @@ class _Fit:
         emphasised = logs
         for axis, weight in enumerate(weights):
             lifted = np.log(weight.max(axis=0, initial=1))
-            emphasised = np.maximum(
-                emphasised, logs + (np.expand_dims(lifted, 1 - axis) if logs.ndim == 2 else lifted)
-            )
+            emphasised = np.maximum(emphasised, logs + (np.expand_dims(lifted, 1 - axis) if logs.ndim == 2 else lifted))
         kept = []
         for axis, edges in enumerate(self.edges):
             profile = emphasised.max(axis=1 - axis) if logs.ndim == 2 else emphasised

@@ -12,7 +12,7 @@ from truepost.analytic.any_mean_prior import AnyMeanPrior
 from truepost.analytic.conditional import Conditional
 from truepost.analytic.marginal import LARGEST_SCORE, Marginal
 from truepost.analytic.mean_axis import MeanAxis, centres_of
-from truepost.analytic.mixture import Mixture
+from truepost.analytic.mixture import Mixture, condensed
 from truepost.analytic.normal_sample import GridPosterior
 from truepost.analytic.posterior import Posterior
 from truepost.analytic.scale_axis import highest_moment
@@ -66,8 +66,8 @@ class AnyMeanPosterior(GridPosterior):
         v, v_weights = panels.gauss_rule(self.grid.edges[1])
         with np.errstate(all="ignore"):
             given = np.exp(self._log_density(t[:, None], v) - self.grid.log_total) * v_weights
-        weights = given * (t_weights / given.sum(axis=1))[:, None]
-        return Mixture(weights, axis.origin, axis.offset(v), sigmas[:, None], self._predictive_moments)
+        offsets, weights = condensed(axis.offset(v), given * (t_weights / given.sum(axis=1))[:, None])
+        return Mixture(weights, axis.origin, offsets, sigmas[:, None], self._predictive_moments)
 
     @cached_property
     def prior(self) -> Posterior | None:
@@ -81,9 +81,7 @@ class AnyMeanPosterior(GridPosterior):
         mu, sigma = np.broadcast_arrays(point["mu"], point["sigma"])
         t, v = self.scale_axis.coordinate(sigma), self.mean_axis.coordinate(mu - self.mean_axis.origin)
         below = self._conditional.cdf(t.ravel(), v.ravel()).reshape(t.shape)
-        return np.stack(
-            [np.clip(ndtri(below), -LARGEST_SCORE, LARGEST_SCORE), self.sigma.to_score(sigma)], -1
-        )
+        return np.stack([np.clip(ndtri(below), -LARGEST_SCORE, LARGEST_SCORE), self.sigma.to_score(sigma)], -1)
 
     def from_scores(self, scores: Array) -> Point:
         sigma = self.sigma.from_score(scores[..., 1])
@@ -96,9 +94,7 @@ class AnyMeanPosterior(GridPosterior):
 class _MeanMarginal(Tabulated):
     """The marginal of μ. The grid stops at a finite σ, so heavy tails are continued along σ."""
 
-    def __init__(
-        self, grid: adaptive.Grid, axis: MeanAxis, tail_index: float, owner: AnyMeanPosterior
-    ) -> None:
+    def __init__(self, grid: adaptive.Grid, axis: MeanAxis, tail_index: float, owner: AnyMeanPosterior) -> None:
         at_far_end = grid.edges[0][-1] == owner.scale_axis.ends[1]
         self._last_rows = grid.density[[-1, -6]] if at_far_end else None
         self._last_t, self._scale_decay = panels.nodes(grid.edges[0])[[-1, -6]], owner.scale_axis.large_decay

@@ -1,41 +1,15 @@
-"""What the conjugate normal models share: σ² = squares / χ²_v, and the Student t that it leaves."""
+"""What the conjugate normal models share: σ² = squares / χ²_v."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import stats
-from scipy.special import stdtr
 
 from truepost.analytic.gamma import gamma_marginal
-from truepost.analytic.marginal import ClosedForm, Marginal, Power
+from truepost.analytic.marginal import Marginal, Power
 from truepost.analytic.special import log_gamma_excess, log_gamma_kernel
 from truepost.cases.arrays import Array
-
-
-def student_t(v: float, centre: float, scale: float) -> Marginal:
-    """A Student t, which has a mean only for v > 1 and a variance only for v > 2."""
-    variance = scale**2 * v / (v - 2) if v > 2 else math.inf
-    return _StudentT(stats.t(v, centre, scale), centre if v > 1 else math.nan, variance)
-
-
-class _StudentT(ClosedForm):
-    """SciPy squares its argument, which overflows within the tails of v ≪ 1. There they are a pure power."""
-
-    _FAR = 1e100
-
-    def _tail(self, x: Array, upper: bool) -> Array:
-        v, centre, scale = self.frozen.args
-        z = (x - centre) / (scale if upper else -scale)
-        outer = stdtr(v, -self._FAR) * np.abs(z / self._FAR) ** -v
-        return np.where(np.abs(z) > self._FAR, np.where(z > 0, outer, 1 - outer), super()._tail(x, upper))
-
-    def _quantile(self, tail: Array, upper: bool) -> Array:
-        v, centre, scale = self.frozen.args
-        ratio = stdtr(v, -self._FAR) / tail
-        outer = centre + (scale if upper else -scale) * self._FAR * ratio ** (1 / v)
-        return np.where(ratio > 1, outer, super()._quantile(tail, upper))
 
 
 def log_evidence_of_squares(v0: float, squares0: float, n: int, added: float) -> float:

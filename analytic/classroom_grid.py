@@ -102,8 +102,7 @@ class ClassroomGrid:
 def quantile_error(exact: Posterior, approximations: Any) -> float:
     """The largest error of the approximate marginals' 5% and 95% quantiles, in posterior sd."""
     return max(
-        float(np.abs(marginal.ppf(COMPARED_QUANTILES) - exact[label].ppf(COMPARED_QUANTILES)).max())
-        / exact[label].unit
+        float(np.abs(marginal.ppf(COMPARED_QUANTILES) - exact[label].ppf(COMPARED_QUANTILES)).max()) / exact[label].unit
         for label, marginal in approximations.items()
     )
 

@@ -35,9 +35,7 @@ class Conditional:
         return np.asarray(np.clip(result, 0, 1))
 
     def ppf(self, first: Array, p: Array) -> Array:
-        return np.concatenate(
-            [self._ppf(first[part], p[part]) for part in _parts(len(p), 8 * POINTS_AT_ONCE)]
-        )
+        return np.concatenate([self._ppf(first[part], p[part]) for part in _parts(len(p), 8 * POINTS_AT_ONCE)])
 
     def _ppf(self, first: Array, p: Array) -> Array:
         row, row_place = panels.locate(self.first_edges, first)

@@ -105,16 +105,12 @@ def log_normal(mu: float, sigma: float) -> Density:
 
 def gamma(alpha: float, beta: float) -> Density:
     """Shape α and rate β."""
-    return Density(
-        lambda x: log_gamma_kernel(alpha, x * beta / alpha) - np.log(x), 0.0, alpha / beta, POSITIVE
-    )
+    return Density(lambda x: log_gamma_kernel(alpha, x * beta / alpha) - np.log(x), 0.0, alpha / beta, POSITIVE)
 
 
 def inverse_gamma(alpha: float, beta: float) -> Density:
     """1/x has shape α and rate β."""
-    return Density(
-        lambda x: log_gamma_kernel(alpha, beta / alpha / x) - np.log(x), 0.0, beta / alpha, POSITIVE
-    )
+    return Density(lambda x: log_gamma_kernel(alpha, beta / alpha / x) - np.log(x), 0.0, beta / alpha, POSITIVE)
 
 
 BUILT_IN: dict[str, Callable[..., Density]] = {

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv, gammaln, xlogy
 
 from truepost.analytic.densities import gamma
-from truepost.analytic.marginal import ClosedForm, Marginal
+from truepost.analytic.marginal import Marginal
 from truepost.analytic.scale_axis import ScaleAxis, ScalePrior
 from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array
@@ -19,8 +19,39 @@ LARGEST_CLOSED_SHAPE = 2e4
 
 def gamma_marginal(shape: float, rate: float) -> Marginal:
     if shape <= LARGEST_CLOSED_SHAPE:
-        return ClosedForm(stats.gamma(shape, scale=1 / rate))
+        return _Gamma(shape, rate)
     return _NarrowGamma(shape, rate)
+
+
+class _Gamma(Marginal):
+    """On SciPy's special functions, since scipy.stats is slow to import."""
+
+    def __init__(self, shape: float, rate: float) -> None:
+        self.shape, self.rate = shape, rate
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        scaled = self.rate * np.asarray(x, dtype=float)
+        with np.errstate(invalid="ignore"):
+            inside = xlogy(self.shape - 1, scaled) - scaled - gammaln(self.shape) + math.log(self.rate)
+        return np.where((scaled < 0) | np.isinf(scaled), -np.inf, inside)[()]
+
+    def _pdf(self, x: Array) -> Array:
+        return np.asarray(np.exp(self.logpdf(x)))
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        return np.asarray((gammaincc if upper else gammainc)(self.shape, self.rate * np.maximum(x, 0)))
+
+    def _quantile(self, tail: Array, upper: bool) -> Array:
+        return np.asarray((gammainccinv if upper else gammaincinv)(self.shape, tail) / self.rate)
+
+    def mean(self) -> float:
+        return self.shape / self.rate
+
+    def var(self) -> float:
+        return self.shape / self.rate**2
+
+    def support(self) -> tuple[float, float]:
+        return 0.0, math.inf
 
 
 class _NarrowGamma(Tabulated):

@@ -39,9 +39,7 @@ def _update(data: Sample, mean_prior: Distribution, sigma: float) -> Posterior:
     else:
         mean = data.mean + (m - data.mean) * (error / spread_of_mean) ** 2
     log_evidence = (
-        data.log_likelihood_at(sigma)
-        + math.log(error / spread_of_mean)
-        - ((data.mean - m) / spread_of_mean) ** 2 / 2
+        data.log_likelihood_at(sigma) + math.log(error / spread_of_mean) - ((data.mean - m) / spread_of_mean) ** 2 / 2
     )
     return _normal(mean, tau * error / spread_of_mean, sigma, log_evidence, _normal(m, tau, sigma))
 
@@ -70,9 +68,7 @@ class _Tabulated(OneParameter):
             "mu",
             table,
             log_evidence=float(self._log_total + data.log_likelihood_at(sigma)),
-            predictive=Blurred(
-                table, np.array([sigma]), np.ones(1), lambda: (table.mean(), table.var() + sigma**2)
-            ),
+            predictive=Blurred(table, np.array([sigma]), np.ones(1), lambda: (table.mean(), table.var() + sigma**2)),
         )
 
     def logpdf(self, point: Point) -> Array:

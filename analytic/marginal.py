@@ -177,9 +177,7 @@ class ClosedForm(Marginal):
 class Power(Marginal):
     """A positive quantity raised to a power. `mean` and `var` give the result's moments."""
 
-    def __init__(
-        self, base: Marginal, power: float, mean: Callable[[], float], var: Callable[[], float]
-    ) -> None:
+    def __init__(self, base: Marginal, power: float, mean: Callable[[], float], var: Callable[[], float]) -> None:
         self.base, self.power, self._mean, self._var = base, power, mean, var
         self.smallest_tail = base.smallest_tail
 
@@ -218,9 +216,7 @@ class Smoothed(Marginal):
 
     smallest_tail = 1e-15
 
-    def __init__(
-        self, origin: float, centre: float, width: float, moments: Callable[[], tuple[float, float]]
-    ) -> None:
+    def __init__(self, origin: float, centre: float, width: float, moments: Callable[[], tuple[float, float]]) -> None:
         self.origin, self._centre, self._width, self._moments = origin, centre, width, moments
 
     @abstractmethod

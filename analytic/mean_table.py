@@ -36,9 +36,7 @@ class MeanTable(Tabulated):
     def _log_density(self, v: Array) -> Array:
         axis, prior, data = self.axis, self._prior, self._data
         total = prior.log_density(axis.distance(v, prior.origin)) + np.log(axis.slope(v))
-        return np.asarray(
-            total - data.n / 2 * (axis.distance(v, data.mean) / self._sigma) ** 2 if data.n else total
-        )
+        return np.asarray(total - data.n / 2 * (axis.distance(v, data.mean) / self._sigma) ** 2 if data.n else total)
 
     def exact_density(self, v: Array) -> Array:
         """The density of the coordinate, from its formula."""

@@ -16,6 +16,8 @@ NEGLIGIBLE_WEIGHT = 1e-24
 ENTRIES_AT_ONCE = 2**18
 # Over this much of t, one panel interpolates Φ(x·e^−t) to rounding.
 THINNED_PANEL = 0.5
+# This many Gauss points integrate noise that is at least as wide as their distribution to 1e-15.
+CONDENSED_POINTS = 32
 
 
 class Mixture(Smoothed):
@@ -61,3 +63,25 @@ def thinned(scales: Array, weights: Array) -> tuple[Array, Array]:
     terms = panels.basis(place, panels.DEGREE + 1).T
     sums = np.column_stack([np.bincount(panel, weights * term, len(edges) - 1) for term in terms])
     return np.exp(panels.by_panel(panels.nodes(edges))).ravel(), (sums @ panels.TO_SERIES.T).ravel()
+
+
+def condensed(offsets: Array, weights: Array) -> tuple[Array, Array]:
+    """For each row of weights on the same offsets, a few offsets and weights with the same moments.
+
+    These are the row's own Gauss rule, from the Lanczos recurrence (Golub and Welsch).
+    """
+    totals = weights.sum(axis=1, keepdims=True)
+    centres = (weights / totals) @ offsets
+    # Points of no weight are moved to the centre, where they can't swamp the recurrence.
+    x = np.where(weights > NEGLIGIBLE_WEIGHT * totals, offsets - centres[:, None], 0)
+    latest, before, link = np.sqrt(weights / totals), np.zeros_like(weights), np.zeros((len(weights), 1))
+    jacobi = np.zeros((len(weights), CONDENSED_POINTS + 1, CONDENSED_POINTS))
+    for at in range(CONDENSED_POINTS):
+        following = x * latest - link * before
+        jacobi[:, at, at] = np.einsum("rp,rp->r", following, latest)
+        following -= jacobi[:, at, at, None] * latest
+        link = np.linalg.norm(following, axis=1, keepdims=True)
+        jacobi[:, at + 1, at] = link[:, 0]
+        latest, before = following / np.maximum(link, 1e-300), latest
+    points, vectors = np.linalg.eigh(jacobi[:, :-1])
+    return centres[:, None] + points, totals * vectors[:, 0] ** 2

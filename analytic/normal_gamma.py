@@ -12,13 +12,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
-from truepost.analytic.chi import ScaledChi, log_evidence_of_squares, student_t
+from truepost.analytic.chi import ScaledChi, log_evidence_of_squares
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.normal_sample import Sample, require_null_of_mu
 from truepost.analytic.posterior import SCALE_ALIASES, Posterior
 from truepost.analytic.special import LOG_ROOT_TWO_PI
+from truepost.analytic.student_t import StudentT
 from truepost.cases.arrays import Array, Point
 from truepost.cases.errors import ImproperPosteriorError
 
@@ -88,12 +88,12 @@ class NormalGammaPosterior(Posterior):
 
     def marginal(self, name: str, index: int | None = None) -> Marginal:
         if name == "mu":
-            return student_t(self.now.v, self.now.m, math.sqrt(self.now.s2 / self.now.n))
+            return StudentT(self.now.v, self.now.m, math.sqrt(self.now.s2 / self.now.n))
         return self.chi.marginal(name)
 
     @cached_property
     def predictive(self) -> Marginal:
-        return student_t(self.now.v, self.now.m, math.sqrt(self.now.s2 * (1 + 1 / self.now.n)))
+        return StudentT(self.now.v, self.now.m, math.sqrt(self.now.s2 * (1 + 1 / self.now.n)))
 
     def logpdf(self, point: Point) -> Array:
         sigma = np.asarray(point["sigma"], dtype=float)
@@ -126,5 +126,7 @@ class NormalGammaPosterior(Posterior):
         return self.now.v / 2 * math.log1p(explained / self.now.squares) - math.log1p(data.n / start.n) / 2
 
     def shortcuts(self) -> Mapping[str, Mapping[str, Any]]:
+        from scipy import stats
+
         ignoring = stats.norm(self.now.m, math.sqrt(self.now.s2 / self.now.n))
         return {"Normal that ignores uncertainty in σ": {"mu": ignoring}}

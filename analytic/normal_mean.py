@@ -34,9 +34,7 @@ class NormalMeanPosterior(GridPosterior):
             if not self.mean_prior.proper:
                 return np.asarray(total + np.log(error) + LOG_ROOT_TWO_PI)
             spread = np.hypot(self._tau(axis.offset(t)), error)
-            return np.asarray(
-                total + np.log(error / spread) - ((data.mean - self.mean_prior.origin) / spread) ** 2 / 2
-            )
+            return np.asarray(total + np.log(error / spread) - ((data.mean - self.mean_prior.origin) / spread) ** 2 / 2)
 
         return axis.integrate(log_density)
 

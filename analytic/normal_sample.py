@@ -79,9 +79,7 @@ class GridPosterior(Posterior):
     scale = "sigma"
     method = "adaptive quadrature"
 
-    def __init__(
-        self, sample_: Sample, mean_prior: Density, per_sigma: bool, scale_prior: ScalePrior
-    ) -> None:
+    def __init__(self, sample_: Sample, mean_prior: Density, per_sigma: bool, scale_prior: ScalePrior) -> None:
         self.data, self.mean_prior, self.per_sigma, self.scale_prior = (
             sample_,
             mean_prior,
@@ -111,20 +109,10 @@ class GridPosterior(Posterior):
     def logpdf(self, point: Mapping[str, Array]) -> Array:
         mu, sigma = np.asarray(point["mu"], dtype=float), np.asarray(point["sigma"], dtype=float)
         axis, prior = self.scale_axis, self.mean_prior
-        of_sigma = axis.to_log_density(
-            sigma, lambda t: axis.log_prior(t) + self.data.log_likelihood(t, axis.anchor)
-        )
+        of_sigma = axis.to_log_density(sigma, lambda t: axis.log_prior(t) + self.data.log_likelihood(t, axis.anchor))
         with np.errstate(all="ignore"):
-            of_mu = (
-                prior.log_density((mu - prior.origin) / sigma) - np.log(sigma)
-                if self.per_sigma
-                else prior.at(mu)
-            )
-            total = (
-                (of_sigma - self.grid.log_total)
-                + of_mu
-                - self.data.n / 2 * ((mu - self.data.mean) / sigma) ** 2
-            )
+            of_mu = prior.log_density((mu - prior.origin) / sigma) - np.log(sigma) if self.per_sigma else prior.at(mu)
+            total = (of_sigma - self.grid.log_total) + of_mu - self.data.n / 2 * ((mu - self.data.mean) / sigma) ** 2
         return np.where(sigma > 0, total, -np.inf)
 
     @property

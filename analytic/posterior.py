@@ -123,9 +123,7 @@ class Posterior(ABC):
     def __getitem__(self, label: str) -> Marginal:
         known = self.__dict__.setdefault("_marginals", {})
         if label not in known:
-            if label not in self.entries and (
-                label not in self.aliases or self.aliases[label][0] in self.coords
-            ):
+            if label not in self.entries and (label not in self.aliases or self.aliases[label][0] in self.coords):
                 raise InputError(unknown("parameter", label, self.entries))
             known[label] = as_marginal(self.marginal(*self.entries.get(label, (label, None))))
         return known[label]  # type: ignore[no-any-return]

@@ -15,10 +15,11 @@ import numpy as np
 from scipy import linalg
 
 from truepost.analytic.adaptive import LARGEST_ERROR
-from truepost.analytic.chi import ScaledChi, log_evidence_of_squares, student_t
+from truepost.analytic.chi import ScaledChi, log_evidence_of_squares
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.posterior import SCALE_ALIASES, Posterior
 from truepost.analytic.special import LOG_ROOT_TWO_PI
+from truepost.analytic.student_t import StudentT
 from truepost.cases.arrays import Array, Point
 from truepost.cases.errors import AccuracyError, ImproperPosteriorError
 from truepost.cases.priors import Prior
@@ -34,9 +35,7 @@ class RegressionPosterior(Posterior):
     aliases = SCALE_ALIASES
     scale = "sigma"
 
-    def __init__(
-        self, data: Regression, m: Array, root: Array, chi: ScaledChi, prior: Posterior | None
-    ) -> None:
+    def __init__(self, data: Regression, m: Array, root: Array, chi: ScaledChi, prior: Posterior | None) -> None:
         self.coords = {"beta": ("coefficient", data.coefficients)}
         self.m, self.root, self.chi, self._prior = m, root, chi, prior
         self._inverse_root = linalg.solve_triangular(root, np.eye(len(m)))
@@ -53,7 +52,7 @@ class RegressionPosterior(Posterior):
         return self._student_t(float(self._typical_row @ self.m), math.hypot(1, *spread))
 
     def _student_t(self, centre: float, multiple: float) -> Marginal:
-        return student_t(self.chi.v, centre, multiple * math.sqrt(self.chi.squares / self.chi.v))
+        return StudentT(self.chi.v, centre, multiple * math.sqrt(self.chi.squares / self.chi.v))
 
     def _whitened(self, point: Point) -> Array:
         return np.asarray((point["beta"] - self.m) @ self.root.T / np.asarray(point["sigma"])[..., None])
@@ -107,9 +106,7 @@ def regression_posterior(data: Regression, prior: Prior) -> Posterior:
     return posterior
 
 
-def _least_squares(
-    rows: Array, targets: Array, prior_squares: float, v: float
-) -> tuple[Array, Array, float, float]:
+def _least_squares(rows: Array, targets: Array, prior_squares: float, v: float) -> tuple[Array, Array, float, float]:
     """The fit, the triangular factor, the residual sum of squares, and their error in posterior sd."""
     q, root = linalg.qr(rows, mode="economic")
     lengths = np.linalg.norm(rows, axis=0)
@@ -130,13 +127,9 @@ def _least_squares(
     squares = float(residuals @ residuals)
     signal = float(lengths @ np.abs(fit))
     if prior_squares == 0 and math.sqrt(squares) <= 4 * _EPSILON * signal:
-        raise ImproperPosteriorError(
-            "The posterior is improper: the predictors fit y exactly, so sigma has no floor."
-        )
+        raise ImproperPosteriorError("The posterior is improper: the predictors fit y exactly, so sigma has no floor.")
     sigma = math.sqrt((prior_squares + squares) / v)
-    error = _EPSILON * condition * 4 + float(np.finfo(np.longdouble).eps) * signal / sigma / math.sqrt(
-        len(rows)
-    )
+    error = _EPSILON * condition * 4 + float(np.finfo(np.longdouble).eps) * signal / sigma / math.sqrt(len(rows))
     if error > LARGEST_ERROR:
         raise _too_collinear(condition)
     return fit.astype(float), root * np.sign(np.diag(root))[:, None], squares, error

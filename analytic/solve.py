@@ -1,4 +1,7 @@
-"""Picks the exact route for a case: a closed form where there is one, otherwise quadrature."""
+"""Picks the exact route for a case: a closed form where there is one, otherwise quadrature.
+
+Routes that need scipy.stats or mpmath, which are slow to load, are imported where they are taken.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,14 +9,12 @@ from typing import Any
 from truepost.analytic.any_mean import AnyMeanPosterior
 from truepost.analytic.densities import density_of
 from truepost.analytic.hierarchical import HierarchicalPosterior
-from truepost.analytic.known_sigma import known_sigma_posterior
 from truepost.analytic.normal_gamma import Hyperparameters, NormalGammaPosterior
 from truepost.analytic.normal_mean import NormalMeanPosterior
 from truepost.analytic.normal_sample import Sample
 from truepost.analytic.posterior import Posterior
 from truepost.analytic.regression import regression_posterior
 from truepost.analytic.scale_axis import POWERS, ScalePrior
-from truepost.analytic.two_groups import TwoGroupsPosterior
 from truepost.cases.case import Case
 from truepost.cases.distributions import Distribution
 from truepost.cases.errors import InputError
@@ -38,6 +39,8 @@ def _normal(summary: Summary, prior: Prior) -> Posterior:
         return _conjugate(summary, prior)
     mean, scale_name, scale = separate_priors(prior)
     if scale.name == "Known":
+        from truepost.analytic.known_sigma import known_sigma_posterior
+
         return known_sigma_posterior(data, mean, scale.value ** (1 / POWERS.get(scale_name, 1)))
     if (start := _as_normal_gamma(mean, scale_name, scale)) is not None:
         return NormalGammaPosterior(start, data)
@@ -73,11 +76,12 @@ def _as_normal_gamma(mean: Distribution, scale_name: str, scale: Distribution) -
 
 
 def _two_groups(data: TwoGroups, prior: Prior) -> Posterior:
+    from truepost.analytic.two_groups import TwoGroupsPosterior
+
     return TwoGroupsPosterior([_conjugate(group, prior) for group in data.groups], data.names)
 
 
 def _counts(data: Any, prior: Prior) -> Posterior:
-    # Imported here, since only these two need mpmath.
     from truepost.analytic import counts
 
     return (counts.beta_binomial if data.family == "binomial" else counts.gamma_poisson)(data, prior)

@@ -124,9 +124,7 @@ class Tabulated(Marginal):
             steps = np.abs(np.diff(centres)) / np.minimum(scales[..., 1:], scales[..., :-1])
             speeds = (steps / np.diff(panels.nodes(self.edges))).reshape(-1, len(pieces), panels.DEGREE)
             travel = np.nan_to_num(speeds.max(axis=(0, 2))) * np.diff(self.edges)
-            pieces = np.maximum(
-                pieces, np.where(self._mass > 1e-18, np.ceil(np.minimum(travel / 3, 2000)), 1)
-            )
+            pieces = np.maximum(pieces, np.where(self._mass > 1e-18, np.ceil(np.minimum(travel / 3, 2000)), 1))
         u, weights = panels.gauss_rule(panels.subdivide(self.edges, pieces))
         weights = weights * self._density(u)
         return u, weights / weights.sum()
@@ -135,9 +133,7 @@ class Tabulated(Marginal):
     def _plain_rule(self) -> tuple[Array, Array]:
         return self.rule()
 
-    def expect(
-        self, function: Callable[[Array], Array], decays: tuple[float, float], size: float = 0
-    ) -> float:
+    def expect(self, function: Callable[[Array], Array], decays: tuple[float, float], size: float = 0) -> float:
         """The mean of a function of the coordinate, accurate relative to itself or to `size`.
 
         Beyond the first and last edges, the function times the density falls off at the rates `decays`.

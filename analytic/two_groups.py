@@ -62,10 +62,7 @@ class TwoGroupsPosterior(Posterior):
         return Mixture(weights, centre, np.zeros(1), scales, lambda: (mean, variance), v)
 
     def _split(self, point: Point) -> list[tuple[NormalGammaPosterior, Point]]:
-        return [
-            (group, {name: point[name][..., at] for name in self.names})
-            for at, group in enumerate(self.groups)
-        ]
+        return [(group, {name: point[name][..., at] for name in self.names}) for at, group in enumerate(self.groups)]
 
     def logpdf(self, point: Point) -> Array:
         return np.asarray(sum(group.logpdf(own) for group, own in self._split(point)))

@@ -41,6 +41,8 @@ class Entry:
     form: str | None = None
     sampler: str | None = None
     """The sampler that goes wrong, for a trap."""
+    verdicts: tuple[str, ...] = ("fail",)
+    """What that trap may end in."""
 
 
 def _synthetic(data: Data) -> Source:
@@ -154,7 +156,8 @@ _ENTRIES = (
           "mu ~ Normal(178, 4.2); sigma ~ Uniform(0, 50)", "NUTS stays in one of two far-apart modes",
           sampler="nutpie"),
     Entry("heights-one-observation", "traps", _ONE_HEIGHT, _COURSE,
-          "One row makes a funnel, whose smallest sigmas NUTS misses", sampler="nutpie"),
+          "One row makes a funnel, whose smallest sigmas NUTS misses or sticks at", sampler="nutpie",
+          verdicts=("fail", "inconclusive")),
     Entry("regression-correlated", "traps", _regression(50, 2, 0.9), _RIDGE,
           "Mean-field ADVI is too narrow for correlated coefficients", form="plain", sampler="advi"),
     Entry("two-modes", None, _synthetic(Summary(10, 0.0012, 0.3542876420838488)),

@@ -12,7 +12,7 @@ from typing import Any
 from truepost.cases.errors import InputError
 from truepost.catalogue import ENTRIES
 from truepost.cells import work
-from truepost.comparisons.records import Record, Verdict, worst
+from truepost.comparisons.records import Record, worst
 from truepost.comparisons.settings import Cell, Settings, error_record
 from truepost.models.samplers import SAMPLERS, find_sampler
 from truepost.problems import Job, with_distinct_names
@@ -149,4 +149,5 @@ def _refuse_unsolvable(jobs: Sequence[Job]) -> None:
 
 
 def _trap(record: Record) -> Trap:
-    return Trap(record.case, record.sampler, f"{ENTRIES[record.case].tests}.", record.verdict is Verdict.FAIL)
+    entry = ENTRIES[record.case]
+    return Trap(record.case, record.sampler, f"{entry.tests}.", record.verdict in entry.verdicts)

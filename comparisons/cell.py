@@ -27,6 +27,8 @@ from truepost.models.request import Request
 
 # Sampling stops in time to give a verdict before the hard limit gives an error.
 _SHARE_OF_TIME_LIMIT = 0.7
+# The seconds after which no new batch is begun for a resolution that the user did not ask for.
+_DEFAULT_PATIENCE = 120
 
 
 def run_cell(cell: Cell, posterior: Posterior) -> Judgement:
@@ -75,7 +77,7 @@ def _plan(cell: Cell) -> Plan:
         cell.seed,
         settings.resolution,
         effort_cap(usual, sampler.resolution, settings.resolution or sampler.resolution),
-        _SHARE_OF_TIME_LIMIT * settings.time_limit,
+        min(_SHARE_OF_TIME_LIMIT * settings.time_limit, math.inf if cell.settings.resolution else _DEFAULT_PATIENCE),
         cell.cells_in_run,
         sampler.independent_runs,
     )

@@ -35,6 +35,9 @@ ADVICE = {
 }
 # A chain's start is blamed only where its second half is within this many standard errors.
 _SETTLED = 4.5
+# In draws that fail, an empty tail that should hold this many is worth naming, even if a stuck chain
+# leaves too few effective draws for it to be what failed them.
+_PLAIN_ABSENCE = 500
 
 
 def advice_for(findings: list[Finding]) -> str:
@@ -47,20 +50,22 @@ def explain(
     """The findings, with the one most likely to be the cause first."""
     outliers = [finding for finding in evidence.defects if finding.kind == "outlier"]
     others = [finding for finding in evidence.defects if finding.kind != "outlier"]
-    if tests is None or evidence.coarse or any(f.kind in ("frozen", "copied") for f in others):
+    if tests is None or evidence.coarse or any(finding.kind == "copied" for finding in others):
         return others + outliers
     if not others and (warm_up := _warm_up(evidence, yardstick, tests)):
         return warm_up + outliers
-    described = []
+    described, frozen = [], any(finding.kind == "frozen" for finding in others)
     for row, label in enumerate(tests.tally.labels):
         marginal = _Marginal(
             label, row, evidence.kept.columns[label], yardstick.gauges[label], parameters[label], tests
         )
-        if marginal.p_value < tests.level:
+        if marginal.p_value < tests.level and not frozen:
             described.append((marginal.p_value, -marginal.size, marginal.findings()))
+        elif unvisited := marginal.unvisited_tail(_PLAIN_ABSENCE):
+            described.append((1, 0, unvisited))
     findings = [finding for *_, own in sorted(described, key=lambda entry: entry[:2]) for finding in own]
     findings.sort(key=lambda finding: finding.kind not in ("mode", "tail"))
-    return others + (findings or outliers or _dependence(tests))
+    return others + (findings or outliers or ([] if others else _dependence(tests)))
 
 
 class _Marginal:
@@ -124,24 +129,31 @@ class _Marginal:
             )
         ]
 
+    def unvisited_tail(self, least_expected: float) -> list[Finding]:
+        """A tail beyond every draw that should hold so many of them, while the other is visited."""
+        ends = self.values.min(), self.values.max()
+        masses = float(self.gauge.marginal.cdf(ends[0])), float(self.gauge.marginal.sf(ends[1]))
+        side = int(np.argmax(masses))
+        if masses[side] * self.values.size < least_expected or masses[1 - side] > masses[side] / 10:
+            return []
+        sentence = (
+            f"No draw of {self.label} is {('below', 'above')[side]} {ends[side]:.4g}, where the posterior has "
+            f"{percent(masses[side])} of its mass: that tail was never visited."
+        )
+        return [Finding("tail", sentence)]
+
     def _missed_tail(self) -> list[Finding]:
         """One tail empty or nearly so, while the other is about right."""
-        marginal, failing = self.gauge.marginal, self.tests.edge_adjusted[self.row] < self.tests.level
         lower = EDGE_PROBABILITIES <= 0.5
         ratios = np.where(lower, self.shares / EDGE_PROBABILITIES, (1 - self.shares) / (1 - EDGE_PROBABILITIES))
-        for side, own, end, tail in (
-            ("below", lower, self.values.min(), marginal.cdf),
-            ("above", ~lower, self.values.max(), marginal.sf),
-        ):
-            opposite = ratios[np.searchsorted(EDGE_PROBABILITIES, 0.95 if side == "below" else 0.05)]
-            if (failing & own & (ratios < 0.25)).any() and 0.7 < opposite < 1.45:
-                if tail(end) * self.tests.edge_sizes[self.row].min() < 3:
-                    return self._shape(failing & own & (ratios < 0.25), "tail")
-                sentence = (
-                    f"No draw of {self.label} is {side} {end:.4g}, where the posterior has "
-                    f"{percent(tail(end))} of its mass: that tail was never visited."
-                )
-                return [Finding("tail", sentence)]
+        failing = (self.tests.edge_adjusted[self.row] < self.tests.level) & (ratios < 0.25)
+        for own, opposite in ((lower, 0.95), (~lower, 0.05)):
+            if 0.7 < ratios[np.searchsorted(EDGE_PROBABILITIES, opposite)] < 1.45:
+                if (failing & own).any():
+                    time = self.tests.tally.size / self.tests.edge_sizes[self.row].min()
+                    return self.unvisited_tail(3 * time) or self._shape(failing & own, "tail")
+                if unvisited := self.unvisited_tail(_PLAIN_ABSENCE):
+                    return unvisited
         return []
 
     def _shape(self, among: Array | bool = True, kind: str = "shape") -> list[Finding]:

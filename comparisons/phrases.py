@@ -16,6 +16,8 @@ def to_unit(value: float | None, unit: float, digits: int = 3) -> str:
         return "none"
     if not value or not unit > 0:
         return f"{value:g}"
+    if abs(value) < unit * 10.0 ** -(digits + 2):
+        return "0"
     wanted = digits + math.floor(math.log10(abs(value))) - math.floor(math.log10(unit))
     decimals = digits - 1 - math.floor(math.log10(unit))
     if 0 <= decimals <= 7 and wanted <= 17:

@@ -1,6 +1,6 @@
 """Works out the curves and histograms of a `Portrait`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 from truepost.analytic.classroom_grid import quantile_error
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.posterior import Posterior
-from truepost.cases.arrays import Array
+from truepost.cases.arrays import LARGEST_MAGNITUDE, Array
 from truepost.cases.case import Case
 from truepost.cases.errors import AccuracyError, InputError
 from truepost.comparisons.answers import problem_of
@@ -36,29 +36,35 @@ def portray(
     yardstick = Yardstick.of(posterior)
     draws = judgement.draws if judgement else None
     columns = draws.columns if draws else {}
-    try:
-        prior = posterior.prior
-    except AccuracyError:
-        prior = None
+    prior = _if_computable(lambda: posterior.prior)
     ecdfs = _ecdfs(judgement) if judgement else {}
     panels = [
         _panel(label, posterior, yardstick.gauges[label], prior, columns.get(label), ecdfs.get(label))
         for label in _shown(posterior, judgement)
     ]
     rows = case.data.observations()
-    predictives = {PRIOR_PREDICTIVE: prior and prior.predictive, POSTERIOR_PREDICTIVE: posterior.predictive}
+    drawn = predictions or {}
+    predictives = [
+        _if_computable(lambda: _predictive(PRIOR_PREDICTIVE, prior.predictive if prior else None, drawn)),
+        _if_computable(lambda: _predictive(POSTERIOR_PREDICTIVE, posterior.predictive, drawn)),
+    ]
     return Portrait(
         problem=problem_of(case, posterior),
         data=None if rows is None else _histogram(rows, _widened(rows.min(), rows.max())),
         panels=panels,
         joint=_joint(posterior, panels, columns, draws.stats.get("diverging") if draws else None),
-        predictives=[
-            _predictive(title, marginal, (predictions or {}).get(title))
-            for title, marginal in predictives.items()
-            if marginal
-        ],
+        predictives=[found for found in predictives if found],
         shortcuts=_shortcuts(posterior, panels),
     )
+
+
+def _if_computable[T](compute: Callable[[], T]) -> T | None:
+    """A very diffuse prior can be beyond double precision while its posterior is not."""
+    try:
+        with np.errstate(all="ignore"):
+            return compute()
+    except AccuracyError:
+        return None
 
 
 def _shown(posterior: Posterior, judgement: "Judgement | None") -> list[str]:
@@ -115,7 +121,7 @@ def _panel(
         name=name,
         entry=None if at is None else posterior.coords[name][1][at],
         exact=_curve(x, gauge.marginal),
-        prior=_curve(x, prior[label]) if prior else None,
+        prior=_if_computable(lambda: _curve(x, prior[label])) if prior else None,
         densest=gauge.marginal.hdr(LEVEL),
         sampled_densest=_shortest(ordered),
         histogram=_histogram(ordered, (low, high)) if ordered.size else None,
@@ -179,8 +185,13 @@ def _joint(
     )
 
 
-def _predictive(title: str, marginal: Marginal, draws: Array | None) -> Predictive:
+def _predictive(title: str, marginal: Marginal | None, drawn: Mapping[str, Array]) -> Predictive | None:
+    if marginal is None:
+        return None
+    draws = drawn.get(title)
     low, lower, upper, high = marginal.ppf([0.002, 0.25, 0.75, 0.998])
+    if not upper - lower < LARGEST_MAGNITUDE:
+        return None
     if marginal.discrete:
         step = max(1, int(high - low) // 60)
         x = np.arange(low, high + step, step)

@@ -23,7 +23,7 @@ RUN_FALSE_ALARM_RATE = 1e-5
 # Evidence this strong needs no second stage, which a sampler that only sometimes sticks might pass.
 DECISIVE = 1e-12
 # Values in one batch, which bounds the memory.
-LARGEST_BATCH = 600_000
+LARGEST_BATCH = 300_000
 # The cap on one stage's draws, as a multiple of what a sampler as efficient as its defaults needs.
 EFFORT = 20
 MOST_DRAWS = 50_000_000
@@ -95,7 +95,7 @@ class _Stages:
 
     def confirm(self, first: Evidence, doubtful: Judgement) -> Judgement:
         level = min(FALSE_ALARM_RATE, RUN_FALSE_ALARM_RATE / FALSE_ALARM_RATE / self.plan.cells / 2)
-        size = first.size * (4 if first.size < LARGEST_BATCH else 2)
+        size = first.size * (4 if first.size < 10**6 else 2)
         try:
             second = self.gather(size // first.kept.shape[0], level / 100, lambda evidence, tests: size, True)
         except _SameDrawsError:
@@ -103,7 +103,10 @@ class _Stages:
         judgement = judge(second, self.yardstick, level).amended(stages=2)
         record = judgement.record
         if record.verdict is Verdict.FAIL:
-            return judgement.noted(f"A first sample of {first.size:,} draws failed, and this fresh one confirms it.")
+            # Each stage alone overstates a fault, having been picked for showing it.
+            both = judge(first.pooled_with(second), self.yardstick, level).amended(stages=2)
+            note = f"A first sample of {first.size:,} draws failed, and a fresh one of {second.size:,} confirmed it."
+            return (both if both.record.verdict is Verdict.FAIL else judgement).noted(note)
         if record.verdict is Verdict.PASS and (second.size < size or (record.p_value or 1) < FALSE_ALARM_RATE):
             reason = f"A second sample neither confirmed nor cleared this: {doubtful.record.reasons[0]}"
             return judgement.amended(verdict=Verdict.INCONCLUSIVE, reasons=[reason], resolution=None)

@@ -25,7 +25,9 @@ from truepost.cases.errors import InputError
 
 # The cells already fill the cores.
 _ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1") | {
-    "MPLBACKEND": "agg"
+    "MPLBACKEND": "agg",
+    # loky would take a worker's compiled models for a leak, and restart it.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "2e9",
 }
 # A worker under someone else's executor is not told when the run ends, so it leaves by itself.
 IDLE_SECONDS = 5

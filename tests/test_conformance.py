@@ -79,9 +79,11 @@ def test_conformance(name):
         marginal, p = posterior[label], np.array([0.001, 0.2, 0.5, 0.9, 0.999])
         np.testing.assert_allclose(marginal.cdf(marginal.ppf(p)), p, atol=slack)
         np.testing.assert_allclose(marginal.sf(marginal.isf(p)), p, atol=slack)
-        # The density integrates to the mass between quantiles; a kink or a pole limits what Gauss's rule can show.
-        edges = marginal.from_score(np.linspace(-4, 4, 801))
+        # The density integrates to the mass between quantiles. Its peak may be a kink or a pole.
+        edges = marginal.from_score(np.linspace(-4, 4, 201))
         edges = np.union1d(edges, np.linspace(edges[0], edges[-1], 200))
+        peak = np.argmax(marginal.pdf(edges))
+        edges = np.union1d(edges, np.linspace(edges[max(peak - 1, 0)], edges[min(peak + 1, len(edges) - 1)], 200))
         nodes, weights = special.roots_legendre(10)
         half = np.diff(edges)[:, None] / 2
         total = (marginal.pdf(edges[:-1, None] + half * (nodes + 1)) * half * weights).sum()

@@ -145,9 +145,7 @@ def sample_given(data, prior, origin, xs, ys):
         own = ((sigma if prior.per_sigma else sigma**0) * width) ** 2
         total = total + arithmetic.log(error / (error + own)) / 2 - (y - m) ** 2 / (error + own) / 2
         both = error + own
-        return normal_given(
-            total, (own * y + error * m) / both, own * error / both, sigma, xs, ys, arithmetic
-        )
+        return normal_given(total, (own * y + error * m) / both, own * error / both, sigma, xs, ys, arithmetic)
 
     density = log_prior(prior, LONG)
 

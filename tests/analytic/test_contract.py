@@ -52,8 +52,7 @@ def test_scores_carry_the_density_to_independent_standard_normals(name, of_prior
     point = posterior.from_scores(scores)
     assert posterior.to_scores(point) == pytest.approx(scores, abs=1e-9)
     ahead, behind = (
-        posterior.by_label(posterior.from_scores(scores[:, None] + sign * step * np.eye(size)))
-        for sign in (1, -1)
+        posterior.by_label(posterior.from_scores(scores[:, None] + sign * step * np.eye(size))) for sign in (1, -1)
     )
     jacobian = np.stack([(ahead[label] - behind[label]) / (2 * step) for label in posterior.labels], -1)
     wanted = stats.norm.logpdf(scores).sum(axis=1) - np.linalg.slogdet(jacobian)[1]

@@ -45,9 +45,7 @@ def study(name, size, seed):
     return refused
 
 
-@pytest.mark.parametrize(
-    ("name", "size"), [("mpmath", 8), ("normal-mean", 50), ("any-mean", 4), ("hierarchical", 22)]
-)
+@pytest.mark.parametrize(("name", "size"), [("mpmath", 8), ("normal-mean", 50), ("any-mean", 4), ("hierarchical", 22)])
 def test_errors_are_within_the_bound(name, size):
     assert not study(name, size, seed=0)
 

@@ -55,16 +55,12 @@ def test_regression_against_the_normal_equations(n, size, apart, shift, n0):
     wanted.append((posterior.predictive, (row.T * m)[0], 1 + (row.T * inverse * row)[0]))
     for marginal, centre, multiple in wanted:
         points = float(centre) + math.sqrt(multiple * squares / v) * special.stdtrit(v, LEVELS)
-        assert marginal.ppf(LEVELS) == pytest.approx(
-            points, rel=0, abs=posterior.error_bound * marginal.std()
-        )
+        assert marginal.ppf(LEVELS) == pytest.approx(points, rel=0, abs=posterior.error_bound * marginal.std())
     assert posterior["sigma2"].mean() == pytest.approx(float(squares / (v - 2)), rel=posterior.error_bound)
     assert posterior.error_bound < 2e-8 or apart <= 1e-6
     assert posterior.numerical_error < 1e-8
     if n0:
-        evidence = (
-            mpmath.gamma(v / 2) / mpmath.gamma(1.5) * 6**1.5 / squares ** (v / 2) / mpmath.pi ** (n / 2)
-        )
+        evidence = mpmath.gamma(v / 2) / mpmath.gamma(1.5) * 6**1.5 / squares ** (v / 2) / mpmath.pi ** (n / 2)
         evidence *= mpmath.sqrt(weight**size / mpmath.det(precision))
         assert posterior.log_evidence == pytest.approx(float(mpmath.log(evidence)), abs=posterior.error_bound)
 
@@ -143,9 +139,7 @@ def assert_quantiles(posterior, label, log_density, low, high):
         for level, x in zip(LEVELS, points, strict=True):
             if low < x < high:
                 logs = mpmath.linspace(mpmath.log(middle), mpmath.log(x), 3)
-                mass = mpmath.quad(
-                    lambda t: mpmath.exp(log_density(mpmath.exp(t)) + t), logs, method="gauss-legendre"
-                )
+                mass = mpmath.quad(lambda t: mpmath.exp(log_density(mpmath.exp(t)) + t), logs, method="gauss-legendre")
                 slack = sum(mpmath.exp(log_density(end)) for end in (x, middle)) * marginal.std()
                 assert abs(mass - (mpmath.mpf(level) - 0.5)) <= posterior.error_bound * slack
     assert posterior.error_bound < 1e-8
@@ -202,17 +196,10 @@ def test_gamma_poisson(k, exposure, alpha, beta):
     likelihood = k * mpmath.log(rate * exposure) - rate * exposure - mpmath.loggamma(k + 1)
     evidence = likelihood + log_density(rate, mpmath.mpf(alpha), mpmath.mpf(beta)) - log_density(rate)
     assert posterior.log_evidence == pytest.approx(float(evidence), rel=1e-15, abs=1e-11)
-    assert posterior.log_bayes_factor(rate=float(rate)) == pytest.approx(
-        float(evidence - likelihood), abs=1e-9
-    )
+    assert posterior.log_bayes_factor(rate=float(rate)) == pytest.approx(float(evidence - likelihood), abs=1e-9)
     predictive = posterior.predictive
     for level, j in zip(LEVELS, predictive.ppf(LEVELS), strict=True):
-        mass = (
-            mpmath.rf(a, j)
-            / mpmath.factorial(j)
-            * (b / (b + exposure)) ** a
-            * (exposure / (b + exposure)) ** j
-        )
+        mass = mpmath.rf(a, j) / mpmath.factorial(j) * (b / (b + exposure)) ** a * (exposure / (b + exposure)) ** j
         assert predictive.pdf(j) == pytest.approx(float(mass), rel=1e-9, abs=0)
         assert predictive.cdf(j - 1) < level <= predictive.cdf(j)
         assert predictive.cdf(j) - predictive.cdf(j - 1) == pytest.approx(float(mass), abs=1e-11)

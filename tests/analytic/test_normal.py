@@ -82,9 +82,7 @@ def test_grids_reproduce_the_normal_gamma(route, n, v0):
         assert figures[0] == pytest.approx(figures[1], rel=0, abs=1e-9 * wanted.unit, nan_ok=True)
         assert found.pdf(figures[1][2:]) == pytest.approx(wanted.pdf(figures[1][2:]), rel=1e-8, abs=0)
     assert grid.log_evidence == pytest.approx(closed.log_evidence, rel=1e-15, abs=1e-11)
-    assert grid.log_bayes_factor(mu=5) == pytest.approx(
-        closed.log_bayes_factor(mu=5), rel=0, abs=1e-11 + n / 1e15
-    )
+    assert grid.log_bayes_factor(mu=5) == pytest.approx(closed.log_bayes_factor(mu=5), rel=0, abs=1e-11 + n / 1e15)
     scores = np.random.default_rng(0).standard_normal((200, 2))
     point = closed.from_scores(scores)
     assert grid.to_scores(point) == pytest.approx(scores, abs=1e-8)
@@ -117,9 +115,7 @@ def test_the_grid_in_two_dimensions_against_integrating_sigma_out_first(n, nu):
         def density(v):
             mu = 3 + mpmath.sinh(v)
             rate = 0.001 + (n - 1) / 2 + n * (mu - 3) ** 2 / 2
-            return (
-                function(mu, rate) * (1 + mu**2 / 100 / nu) ** (-(nu + 1) / 2) / rate**shape * mpmath.cosh(v)
-            )
+            return function(mu, rate) * (1 + mu**2 / 100 / nu) ** (-(nu + 1) / 2) / rate**shape * mpmath.cosh(v)
 
         steps = [0, 0.05, 0.5, 2, 4, 8, 30, 300, 3000, 30_000]
         return mpmath.quad(lambda v: density(v) + density(-v), steps)
@@ -207,9 +203,7 @@ def test_updating_in_batches_equals_updating_at_once():
     assert first.log_evidence + second.log_evidence == pytest.approx(whole.log_evidence, rel=1e-14)
 
 
-@pytest.mark.parametrize(
-    "prior", ["Normal(1, 2)", "Laplace(1, 0.5 * sigma)", "Cauchy(9, 0.01)", "Uniform(3.5, 9)"]
-)
+@pytest.mark.parametrize("prior", ["Normal(1, 2)", "Laplace(1, 0.5 * sigma)", "Cauchy(9, 0.01)", "Uniform(3.5, 9)"])
 def test_known_sigma(prior):
     rows, sigma = np.array([2.0, 3.5, 4.1]), 1.5
     posterior = exact_posterior(Case(rows, [f"mu ~ {prior}", f"phi = {sigma**-2}"]))
@@ -226,9 +220,7 @@ def test_known_sigma(prior):
     weights /= weights.sum()
     noise = stats.norm(points, sigma)
     assert (points < xs[:, None]) @ weights == pytest.approx(LEVELS, abs=1e-12)
-    assert (mu.mean(), mu.var()) == pytest.approx(
-        (points @ weights, (points - mu.mean()) ** 2 @ weights), abs=1e-11
-    )
+    assert (mu.mean(), mu.var()) == pytest.approx((points @ weights, (points - mu.mean()) ** 2 @ weights), abs=1e-11)
     assert noise.cdf(news[:, None]) @ weights == pytest.approx(LEVELS, abs=1e-12)
     assert posterior.predictive.pdf(news) == pytest.approx(noise.pdf(news[:, None]) @ weights, abs=1e-12)
     assert posterior.prior["mu"].ppf(LEVELS) == pytest.approx(frozen.ppf(LEVELS), rel=1e-9)
@@ -257,16 +249,12 @@ def test_the_prior_and_its_predictive(mean, z):
     sigma = np.exp(t)
     weights, multiple = weights * sigma * of_sigma.pdf(sigma), sigma if "sigma" in mean else sigma**0
     assert prior["sigma"].ppf(LEVELS) == pytest.approx(of_sigma.ppf(LEVELS), rel=1e-10)
-    assert z.cdf((prior["mu"].ppf(LEVELS)[:, None] - 1) / multiple) @ weights == pytest.approx(
-        LEVELS, abs=1e-11
-    )
+    assert z.cdf((prior["mu"].ppf(LEVELS)[:, None] - 1) / multiple) @ weights == pytest.approx(LEVELS, abs=1e-11)
     variance = z.var() * (multiple**2 @ weights) + 7.5 if "Cauchy" not in mean else math.inf
     assert prior.predictive.var() == pytest.approx(variance, rel=1e-9)
     for level, new in zip(LEVELS, prior.predictive.ppf(LEVELS) - 1, strict=True):
         kinks = np.clip((new - np.outer(multiple, [-2, 0, 2])) / sigma[:, None], -9, 9)
-        noise, lengths = oracle.rule(
-            np.sort(np.hstack([kinks, np.tile(np.arange(-9, 9.1, 0.5), (len(t), 1))]))
-        )
+        noise, lengths = oracle.rule(np.sort(np.hstack([kinks, np.tile(np.arange(-9, 9.1, 0.5), (len(t), 1))])))
         rest, lengths = (new - sigma[:, None] * noise) / multiple[:, None], lengths * stats.norm.pdf(noise)
         assert (z.cdf(rest) * lengths).sum(axis=1) @ weights == pytest.approx(level, abs=1e-11)
         height = (z.pdf(rest) * lengths).sum(axis=1) / multiple @ weights
@@ -277,9 +265,7 @@ def test_the_prior_and_its_predictive(mean, z):
     assert prior.logpdf(point) == pytest.approx(wanted, abs=1e-10)
 
 
-@pytest.mark.parametrize(
-    "prior", ["mu ~ Normal(0, 2)", "mu ~ Laplace(0, 1 * sigma)", "mu ~ Normal(0, 2 * sigma)"]
-)
+@pytest.mark.parametrize("prior", ["mu ~ Normal(0, 2)", "mu ~ Laplace(0, 1 * sigma)", "mu ~ Normal(0, 2 * sigma)"])
 def test_under_the_null_sigma_keeps_its_prior(prior):
     rows = np.array([2.0, 3.5, 4.1, 0.2])
     posterior = exact_posterior(Case(rows, [prior, "sigma2 ~ InverseGamma(3, 5)"]))

@@ -73,9 +73,7 @@ def test_bad_rows(given, message):
 def test_rows_lose_no_digits(centre, spread):
     values = np.random.default_rng(1).normal(centre, spread, 50).tolist()
     rows = Rows(values)
-    assert (rows.mean, rows.sd) == pytest.approx(
-        (statistics.mean(values), statistics.stdev(values)), 1e-13, 0
-    )
+    assert (rows.mean, rows.sd) == pytest.approx((statistics.mean(values), statistics.stdev(values)), 1e-13, 0)
 
 
 def test_rows_are_a_copy():
@@ -169,9 +167,7 @@ def test_random_summaries_never_crash():
         "9" * 400,
     ]
     for family, declared in FAMILIES.items():
-        names = (
-            ["n", "mean", "sd", "names"] if family == "two-groups" else list(declared.__dataclass_fields__)
-        )
+        names = ["n", "mean", "sd", "names"] if family == "two-groups" else list(declared.__dataclass_fields__)
         for _ in range(300):
             text = ",".join(f"{name}={rng.choice(values)}" for name in names if rng.random() < 0.9)
             with contextlib.suppress(DataError):

@@ -97,9 +97,7 @@ def test_coda_files_find_each_other_and_share_their_iterations(saved):
 def test_netcdf(saved, tmp_path):
     def write(name, **groups):
         datasets = {
-            group: xr.Dataset(
-                {key: (("chain", "draw"), values)}, {"chain": range(len(values)), "draw": range(3)}
-            )
+            group: xr.Dataset({key: (("chain", "draw"), values)}, {"chain": range(len(values)), "draw": range(3)})
             for group, (key, values) in groups.items()
         }
         xr.DataTree.from_dict(datasets).to_netcdf(tmp_path / name)
@@ -123,9 +121,7 @@ def test_other_programs_output(shared):
     draws = shared / "draws"
     for pattern, warm_up in ("heights_*", 300), ("tapwater_*", 0):
         paths = sorted((draws / "cmdstan").glob(pattern))
-        rows = [
-            [line.split(",") for line in path.read_text().splitlines() if line[0] != "#"] for path in paths
-        ]
+        rows = [[line.split(",") for line in path.read_text().splitlines() if line[0] != "#"] for path in paths]
         assert mu(*paths) == [[float(row[7]) for row in chain[1 + warm_up :]] for chain in rows]
     paths = sorted((draws / "jags").iterdir())
     assert mu(*paths) == [np.loadtxt(path)[:2000, 1].tolist() for path in paths[:2]]

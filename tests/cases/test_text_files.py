@@ -51,9 +51,7 @@ def test_tables_as_people_save_them(saved, text):
     assert read(saved(text), "y") == (VALUES, 0)
 
 
-@pytest.mark.parametrize(
-    "above", ["", "\n", "y\n", "Survey 2024\n\nbody mass\n", "# note\n", "y\ncm\n", "pm2.5\n"]
-)
+@pytest.mark.parametrize("above", ["", "\n", "y\n", "Survey 2024\n\nbody mass\n", "# note\n", "y\ncm\n", "pm2.5\n"])
 @pytest.mark.parametrize("body", ["1.5\n20.25\n-3\n", "1,5\n20,25\n-3", "1.5,\n20.25,\n-3,\n"])
 def test_a_bare_column_needs_no_name(saved, above, body):
     assert read(saved(above + body)) == (VALUES, 0)
@@ -70,9 +68,7 @@ def test_standard_input(monkeypatch):
     assert read("-") == (VALUES, 0)
 
 
-@pytest.mark.parametrize(
-    "cell", ["<0.5", "<0,5", "ND", "inf", "-Infinity", "ca. 34", "12 kg", "#DIV/0!", "1e999", "?"]
-)
+@pytest.mark.parametrize("cell", ["<0.5", "<0,5", "ND", "inf", "-Infinity", "ca. 34", "12 kg", "#DIV/0!", "1e999", "?"])
 @pytest.mark.parametrize("position", [0, 1, 3])
 @pytest.mark.parametrize(
     ("above", "line", "columns"),
@@ -207,9 +203,7 @@ def test_public_data(shared, name, separator, column, where, size):
     rows = csv.DictReader(path.read_text().splitlines(), delimiter=separator)
     values = [float(row[column]) for row in rows if not where or float(row["age"]) >= 18]
     data, _ = data_from_file(path, [column], where=where)
-    assert (data.n, data.mean, data.sd) == pytest.approx(
-        (size, statistics.mean(values), statistics.stdev(values))
-    )
+    assert (data.n, data.mean, data.sd) == pytest.approx((size, statistics.mean(values), statistics.stdev(values)))
 
 
 def test_loading_imports_no_table_library():

@@ -43,10 +43,7 @@ def test_conditions(saved, condition, kept, left_out):
         ("age >= '18'", "have an order"),
         ("typed > '2024-02-01'", "row 2: '31/01/2024' is not a date"),
         ("age > 1" + "0" * 400, "finite"),
-        *(
-            (text, "Can't read")
-            for text in ["", "age", "1 < 2", "age > 18,5", "age >", "'a' == 'b'", "print(1) > y"]
-        ),
+        *((text, "Can't read") for text in ["", "age", "1 < 2", "age > 18,5", "age >", "'a' == 'b'", "print(1) > y"]),
     ],
 )
 def test_bad_conditions(saved, condition, message):
