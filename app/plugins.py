@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from truepost.cases.case import Case
 from truepost.cases.errors import InputError
 
 
@@ -40,11 +39,10 @@ class ModelFile:
             raise InputError(f"There is no file {path}.")
         return cls(path.resolve(), name, hashlib.sha256(path.read_bytes()).hexdigest())
 
-    def __call__(self, case: Case) -> Any:
+    def __call__(self) -> Any:
         defined = run_file(self.path)
         if self.name not in defined:
             raise InputError(
                 f"{self.path.name} does not define {self.name!r}. Name the model, as in {self.path.name}:my_model."
             )
-        model = defined[self.name]
-        return model if hasattr(model, "free_RVs") or not callable(model) else model(case)
+        return defined[self.name]

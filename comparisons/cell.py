@@ -115,8 +115,8 @@ class _Source:
         error = float(errors.max() + np.log(ratios.mean()))
         mcse = float(ratios.std(ddof=1) / ratios.mean() / math.sqrt(runs))
         agrees = bool(2 * stdtr(runs - 1, -abs(error) / max(mcse, 1e-12)) > FALSE_ALARM_RATE)
-        finding = "agrees with the exact one" if agrees else f"is too {'high' if error > 0 else 'low'}"
-        note = f"The sampler's log evidence {finding}: it is off by {error:+.3f} ± {mcse:.3f} over {runs} runs."
+        finding = "is not clearly off" if agrees else f"is too {'high' if error > 0 else 'low'}"
+        note = f"The sampler's log evidence {finding}: its error is {error:+.3f} ± {mcse:.3f} over {runs} runs."
         return judgement.amended(evidence=EvidenceCheck(exact, exact + error, mcse, agrees)).noted(note)
 
 

@@ -12,7 +12,7 @@ from truepost.comparisons.records import Record, Verdict
 
 # The chance that two runs of the same installation show any change in errors or efficiency.
 FALSE_ALARM_RATE = 1e-3
-# Each MCSE is itself an estimate; this few degrees of freedom cover SMC's two dozen runs.
+# Each MCSE is itself an estimate; this few degrees of freedom cover SMC's few dozen runs.
 _FREEDOM = 30
 # A smaller change in efficiency is not worth anyone's time, however certain.
 LEAST_EFFICIENCY_RATIO = 1.25

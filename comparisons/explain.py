@@ -82,8 +82,10 @@ class _Marginal:
         self.shares = tests.tally.below[row] / tests.tally.size
 
     def findings(self) -> list[Finding]:
-        moments = sorted([*self._shift(), *self._spread()], key=lambda pair: -pair[0])
-        return self._modes() or self._missed_tail() + [finding for _, finding in moments] or self._shape()
+        tail = self._missed_tail()
+        # A missing tail narrows the spread, which then tells nothing more.
+        moments = sorted(self._shift() + ([] if tail else self._spread()), key=lambda pair: -pair[0])
+        return self._modes() or tail + [finding for _, finding in moments] or self._shape()
 
     def _shift(self) -> list[tuple[float, Finding]]:
         if self.tests.adjusted[self.at] >= self.tests.level:

@@ -58,6 +58,8 @@ class Panel:
     sampled_densest: Interval | None = None
     histogram: Histogram | None = None
     ecdf: Ecdf | None = None
+    logarithmic: bool = False
+    """Whether one mode is so narrow that only a logarithmic density shows the rest."""
 
 
 @dataclass(frozen=True)

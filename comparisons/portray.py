@@ -116,6 +116,16 @@ def _panel(
         np.concatenate([np.linspace(low, high, 160), gauge.edges[(gauge.edges > low) & (gauge.edges < high)]])
     )
     name, at = posterior.entries[label]
+    # The quartiles.
+    spiky = bool(gauge.edges[47] - gauge.edges[33] < (high - low) / 50)
+    histogram = None
+    if ordered.size:
+        # Bars stop at a bound that the draws respect, and follow the quantiles where a mode is narrow.
+        least, most = gauge.marginal.support()
+        view = max(low, min(least, ordered[0])), min(high, max(most, ordered[-1]))
+        edges = _bin_edges(ordered.size, view if view[0] < view[1] else (low, high))
+        inner = gauge.edges[::4] if spiky else np.array([])
+        histogram = _binned(ordered, np.union1d(edges, inner[(inner > edges[0]) & (inner < edges[-1])]))
     return Panel(
         label=label,
         name=name,
@@ -124,8 +134,9 @@ def _panel(
         prior=_if_computable(lambda: _curve(x, prior[label])) if prior else None,
         densest=gauge.marginal.hdr(LEVEL),
         sampled_densest=_shortest(ordered),
-        histogram=_histogram(ordered, (low, high)) if ordered.size else None,
+        histogram=histogram,
         ecdf=ecdf,
+        logarithmic=spiky,
     )
 
 
@@ -158,7 +169,7 @@ def _joint(
             )
             for p in pair
         )
-        heights = gaussian_filter(np.histogram2d(exact[1], exact[0], (y, x))[0], 1.3)
+        heights = gaussian_filter(np.histogram2d(exact[1], exact[0], (y, x))[0], 2)
         x, y = (x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2
         descending = np.sort(heights.ravel())[::-1]
         levels = np.interp(CONTOUR_MASSES, np.cumsum(descending) / exact[0].size, descending)
@@ -223,7 +234,11 @@ def _widened(low: float, high: float) -> tuple[float, float]:
 
 
 def _histogram(values: Array, view: tuple[float, float]) -> Histogram:
-    return _binned(values, np.linspace(*view, 1 + int(np.clip(2 * values.size ** (1 / 3), 8, 70))))
+    return _binned(values, _bin_edges(values.size, view))
+
+
+def _bin_edges(count: int, view: tuple[float, float]) -> Array:
+    return np.unique(np.linspace(*view, 1 + int(np.clip(2 * count ** (1 / 3), 8, 70))))
 
 
 def _binned(values: Array, edges: Array) -> Histogram:

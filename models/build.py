@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 import pymc as pm
@@ -38,7 +39,8 @@ def prepare(case: Case, own_model: Any = None) -> Prepared:
     """
     if own_model is not None or hasattr(case.data, "model"):
         model = pymc_model(case) if own_model is None else own_model
-        model = model(case) if callable(model) and not isinstance(model, pm.Model) else model
+        while callable(model) and not isinstance(model, pm.Model):
+            model = model(case) if signature(model).parameters else model()
         if not isinstance(model, pm.Model):
             raise InputError(f"The model must be a pm.Model, not {type(model).__name__}.")
         return Prepared(model)

@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from truepost.cases.arrays import Array
 from truepost.models.blueprint import has_proper_prior
 from truepost.models.prepared import Prepared
 from truepost.models.request import Request
@@ -51,11 +52,15 @@ def smc(prepared: Prepared, request: Request) -> xr.DataTree:
         progressbar=False,
         compute_convergence_checks=False,
     )
-    # One entry for each stage of each run, and NaN for all but the last.
-    stages = tree.sample_stats["log_marginal_likelihood"].values.ravel()
-    estimates = np.concatenate([np.ravel(np.asarray(entry, dtype=float)) for entry in stages])
-    stats = xr.Dataset({"log_marginal_likelihood": ("chain", estimates[~np.isnan(estimates)])})
+    stats = xr.Dataset({"log_marginal_likelihood": ("chain", log_evidences(tree))})
     return xr.DataTree.from_dict({"posterior": tree.posterior.to_dataset(), "sample_stats": stats})
+
+
+def log_evidences(smc_fit: Any) -> Array:
+    """Each run's estimate. PyMC keeps an entry for every stage, which is NaN for all but the last."""
+    stages = smc_fit.sample_stats["log_marginal_likelihood"].values.ravel()
+    estimates = np.concatenate([np.ravel(np.asarray(entry, dtype=float)) for entry in stages])
+    return np.asarray(estimates[~np.isnan(estimates)])
 
 
 def variational(prepared: Prepared, request: Request, method: str) -> xr.DataTree:

@@ -75,7 +75,7 @@ SAMPLERS = {
             _pymc("smc"),
             1000,
             0,
-            24,
+            40,
             independent_runs=True,
         ),
         Sampler("advi", "Mean-field variational approximation", _pymc("variational", method="advi"), **_FITTED),

@@ -33,7 +33,8 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.formatter.limits": (-3, 5),
+    "axes.formatter.limits": (-2, 5),
+    "axes.formatter.offset_threshold": 3,
     "axes.prop_cycle": f"cycler(color={COLOURS})",
     "figure.constrained_layout.use": False,
 }
@@ -64,6 +65,7 @@ def lay_out(figure: Figure, axes: Sequence[Any]) -> None:
     figure.set_size_inches(TILE_WIDTH * len(axes), TILE_HEIGHT)
     for at, own in enumerate(axes):
         own.set_position(((at + 0.17) / len(axes), 0.19, 0.79 / len(axes), 0.69))
+        own.yaxis.set_label_coords(-0.16, 0.5)
         own.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
         if len(own.get_yticks()):
             own.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))

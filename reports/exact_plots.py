@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from truepost.comparisons.portrait import Curve, Histogram, Portrait
+from truepost.comparisons.portrait import Curve, Histogram, Panel, Portrait
 from truepost.comparisons.records import Calibration
 from truepost.reports.canvas import (
     BLUE,
@@ -48,6 +48,13 @@ def _finish(axes: Any, title: str, columns: int = 4) -> None:
     )
 
 
+def _show_low_modes(axes: Any, panel: Panel) -> None:
+    if panel.logarithmic and (top := max(panel.exact.y)) > 0:
+        axes.set(ylim=(top * 1e-6, top * 3), yscale="log", xlabel=f"{short(panel.label)} (density on a log scale)")
+        axes.set_yticks([])
+        axes.minorticks_off()
+
+
 def data(portrait: Portrait) -> Figure | None:
     if portrait.data is None:
         return None
@@ -75,6 +82,7 @@ def marginals(portrait: Portrait) -> Figure | None:
             _line(axes, panel.prior, "prior", ORANGE, "--")
         _finish(axes, panel.label)
         axes.set(xlim=(x[0], x[-1]), ylim=(0, 1.08 * top or None))
+        _show_low_modes(axes, panel)
     return figure
 
 
@@ -84,13 +92,16 @@ def ecdf(portrait: Portrait) -> Figure | None:
         return None
     figure, row = tiles(len(shown))
     for axes, (label, found) in zip(row, shown, strict=True):
-        p, difference = np.array(found.probability), np.array(found.difference)
-        axes.fill_between(p, found.lower, found.upper, facecolor=SKY, alpha=0.35)
+        p, (difference, lower, upper) = (
+            np.array(found.probability),
+            100 * np.array([found.difference, found.lower, found.upper]),
+        )
+        axes.fill_between(p, lower, upper, facecolor=SKY, alpha=0.35)
         axes.axhline(0, color=GREY, linewidth=0.8)
         axes.plot(p, difference, color=INK)
-        outside = (difference < found.lower) | (difference > found.upper)
+        outside = (difference < lower) | (difference > upper)
         axes.plot(p[outside], difference[outside], "x", color=VERMILION, markersize=5)
-        axes.set(title=short(label), xlabel="exact CDF", ylabel="sampled − exact", xlim=(-0.02, 1.02))
+        axes.set(title=short(label), xlabel="exact CDF", ylabel="sampled − exact, % points", xlim=(-0.02, 1.02))
     return figure
 
 
@@ -114,6 +125,7 @@ def joint(portrait: Portrait) -> Figure | None:
     x_view, y_view = ((panel.exact.x[0], panel.exact.x[-1]) for panel in (across, up))
     axes.set(xlabel=short(across.label), ylabel=short(up.label), xlim=x_view, ylim=y_view)
     axes.locator_params(nbins=4)
+    axes.yaxis.set_label_coords(-0.2, 0.5)
     top.set(xlim=x_view, ylim=(0, None))
     side.set(ylim=y_view, xlim=(0, None))
     top.set_axis_off()
@@ -143,6 +155,7 @@ def shortcuts(portrait: Portrait) -> Figure | None:
             _line(axes, shortcut.curves[panel.label], shortcut.title, colour, dashes)
         _line(axes, panel.exact, "exact", width=1.1)
         _finish(axes, panel.label)
+        _show_low_modes(axes, panel)
     return figure
 
 
