@@ -31,7 +31,7 @@ class StudentT(Marginal):
     def _tail(self, x: Array, upper: bool) -> Array:
         z = (x - self.centre) / (self.scale if upper else -self.scale)
         outer = stdtr(self.v, -_FAR) * np.abs(z / _FAR) ** -self.v
-        return np.where(np.abs(z) > _FAR, np.where(z > 0, outer, 1 - outer), stdtr(self.v, -z))
+        return np.asarray(np.where(np.abs(z) > _FAR, np.where(z > 0, outer, 1 - outer), stdtr(self.v, -z)))
 
     def _quantile(self, tail: Array, upper: bool) -> Array:
         with np.errstate(over="ignore"):
