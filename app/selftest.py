@@ -13,7 +13,7 @@ from truepost.cases.normal import Summary
 from truepost.cases.priors import PriorLike
 from truepost.catalogue import load_case
 from truepost.comparisons.cell import quietly
-from truepost.comparisons.draws import find_draws
+from truepost.comparisons.matching import find_draws
 from truepost.comparisons.records import Record, Verdict
 from truepost.comparisons.stages import Plan, judge_in_stages
 from truepost.comparisons.yardstick import Yardstick

@@ -8,7 +8,8 @@ from truepost import api
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
 from truepost.cells import result_of
-from truepost.comparisons.draws import Draws, find_draws
+from truepost.comparisons.draws import Draws
+from truepost.comparisons.matching import find_draws
 from truepost.comparisons.settings import Settings, fingerprint
 from truepost.comparisons.stages import Plan, effort_cap, judge_in_stages
 from truepost.comparisons.yardstick import Yardstick

@@ -15,8 +15,9 @@ from scipy.special import stdtr
 from truepost.analytic.posterior import Posterior
 from truepost.cases.errors import InputError
 from truepost.comparisons.density import check_density
-from truepost.comparisons.draws import Draws, find_draws
+from truepost.comparisons.draws import Draws
 from truepost.comparisons.explain import ADVICE
+from truepost.comparisons.matching import find_draws
 from truepost.comparisons.records import DensityCheck, EvidenceCheck, Verdict
 from truepost.comparisons.settings import Cell, error_record, fingerprint
 from truepost.comparisons.significance import FALSE_ALARM_RATE
@@ -41,7 +42,7 @@ def run_cell(cell: Cell, posterior: Posterior) -> Judgement:
             from truepost.models.build import prepare
 
             source = _Source(cell, posterior, prepare(cell.case, cell.own_model))
-            density = check_density(source.prepared, posterior, cell.names)
+            density = _density_check(cell, source.prepared, posterior)
             judgement = source.annotated(judge_in_stages(source, Yardstick.of(posterior), _plan(cell)), density)
     except Exception as problem:
         if isinstance(problem, InputError) and density is None:
@@ -66,6 +67,16 @@ def quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(logging.NOTSET)
+
+
+def _density_check(cell: Cell, prepared: Any, posterior: Posterior) -> DensityCheck:
+    try:
+        return check_density(prepared, posterior, cell.names)
+    except Exception as problem:
+        # A user's model may hold operations that run only when compiled; its draws can still be checked.
+        if isinstance(problem, InputError) or cell.own_model is None:
+            raise
+        return DensityCheck(None, f"The log density was not compared: evaluating it raised {type(problem).__name__}.")
 
 
 def _plan(cell: Cell) -> Plan:

@@ -12,7 +12,7 @@ import numpy as np
 
 from truepost.analytic.posterior import Posterior
 from truepost.cases.arrays import Array
-from truepost.comparisons.draws import match_variables
+from truepost.comparisons.matching import match_variables
 from truepost.comparisons.records import DensityCheck
 
 POINTS = 24

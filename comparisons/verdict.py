@@ -6,9 +6,10 @@ from typing import Any
 
 from truepost.analytic.posterior import Posterior
 from truepost.comparisons import estimates
-from truepost.comparisons.draws import Draws, find_draws
+from truepost.comparisons.draws import Draws
 from truepost.comparisons.evidence import FEWEST_DRAWS, Evidence, examine
 from truepost.comparisons.explain import advice_for, explain
+from truepost.comparisons.matching import find_draws
 from truepost.comparisons.phrases import resolution_sentence
 from truepost.comparisons.records import Parameter, Record, Verdict
 from truepost.comparisons.significance import FALSE_ALARM_RATE, Tests

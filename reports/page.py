@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from truepost.comparisons.portrait import Portrait
 from truepost.comparisons.records import Record, Verdict
-from truepost.reports import figures, tables
+from truepost.reports import answer_tables, figures, tables
 from truepost.reports.figures import Picture
 from truepost.reports.run import Run
 
@@ -76,6 +76,6 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"tables": tables, "FIGURES": figures.FIGURES}
+    environment.globals |= {"tables": tables, "answer_tables": answer_tables}
     environment.tests["verdict"] = lambda value: isinstance(value, Verdict)
     return environment

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from truepost.comparisons.phrases import percent, rounded_up, to_unit
-from truepost.comparisons.portrait import Answer, Description, Interval, Portrait
+from truepost.comparisons.portrait import Interval, Portrait
 from truepost.comparisons.records import Calibration, Record, Verdict
 from truepost.reports.run import Run
 
@@ -60,7 +60,7 @@ def _shown(value: float | None, form: str) -> str:
     return NOTHING if value is None else format(value, form)
 
 
-def _sd(value: float | None) -> str:
+def in_sd(value: float | None) -> str:
     return NOTHING if value is None else f"{value:{'.3f' if 5e-4 <= value < 10 else '.2g'}} sd"
 
 
@@ -74,7 +74,7 @@ def overview(records: Sequence[Record]) -> Table:
             record.case,
             sampler_title(record),
             record.verdict,
-            _sd(record.largest_error),
+            in_sd(record.largest_error),
             resolution,
             f"{record.seconds:.1f} s",
         ]
@@ -108,13 +108,13 @@ def intervals(record: Record, portrait: Portrait) -> Table:
             rows += [
                 [
                     f"{panel.label}, equal-tailed",
-                    _range((low.exact, high.exact), unit),
-                    _range((low.sampled, high.sampled), unit),
+                    span((low.exact, high.exact), unit),
+                    span((low.sampled, high.sampled), unit),
                 ],
                 [
                     f"{panel.label}, highest-density",
-                    _ranges(panel.densest, unit),
-                    _range(panel.sampled_densest, unit),
+                    spans(panel.densest, unit),
+                    span(panel.sampled_densest, unit),
                 ],
             ]
     return Table(["95% interval", "Exact", "Sampled"], rows)
@@ -196,82 +196,17 @@ def hyperparameters(portrait: Portrait) -> Table:
 
 
 def shortcuts(portrait: Portrait, record: Record | None) -> Table:
-    rows = [[shortcut.title, _sd(shortcut.error)] for shortcut in portrait.shortcuts]
+    rows = [[shortcut.title, in_sd(shortcut.error)] for shortcut in portrait.shortcuts]
     compared = {label for shortcut in portrait.shortcuts for label in shortcut.curves}
     if record and (own := [record.parameters[label] for label in compared if label in record.parameters]):
         error = max(abs(parameter.estimates[name].error or 0) for parameter in own for name in ("5%", "95%"))
-        rows.append([f"The draws of {record.sampler}", _sd(error)])
+        rows.append([f"The draws of {record.sampler}", in_sd(error)])
     return Table(["Method", "Largest error of a 5% or 95% quantile"], rows)
 
 
-def exact_values(answer: Answer) -> Table:
-    described = {**answer.parameters, "new y": answer.predictive, "new y, prior": answer.prior_predictive}
-    level = f"{100 * answer.level:g}%"
-    return Table(
-        ["", "Mean", "SD", f"{level} equal-tailed", f"{level} highest-density"],
-        [[label, *_described(found)] for label, found in described.items() if found],
-    )
-
-
-def exact_findings(answer: Answer) -> list[str]:
-    lines = [f"P({event}) {_probability(p, answer)}" for event, p in answer.probabilities.items()]
-    for null, factor in answer.log_bayes_factors.items():
-        if factor is not None:
-            lines.append(f"Bayes factor against {null}: {_factor(factor)} (log {factor:.6g})")
-    lines.append(
-        "Log evidence:"
-        f" {'none, as the prior is improper' if answer.log_evidence is None else f'{answer.log_evidence:.10g}'}"
-    )
-    if grid := answer.grid:
-        for name, pair in grid.quantiles.items():
-            unit = answer.parameters[name].unit / 100
-            lines.append(
-                f"Grid of {grid.size} points, {name} from {_range(grid.bounds[name], 100 * unit)}: 5% to 95% is"
-                f" {_range(pair, unit)}"
-            )
-        lines.append(f"The grid's largest error in those quantiles is {_sd(grid.error)}.")
-    return lines + answer.notes
-
-
-def side_by_side(answers: Sequence[Answer]) -> Table:
-    lines = {}
-    for label in dict.fromkeys(label for answer in answers for label in answer.parameters):
-        cells = [_described(a.parameters[label]) if label in a.parameters else [NOTHING] * 3 for a in answers]
-        for at, name in enumerate(("mean", "sd", f"{100 * answers[0].level:g}% interval")):
-            lines[f"{label}, {name}"] = [own[at] for own in cells]
-    for event in answers[0].probabilities:
-        lines[f"P({event})"] = [_probability(a.probabilities[event], a).removeprefix("= ") for a in answers]
-    for null in answers[0].log_bayes_factors:
-        lines[f"Bayes factor against {null}"] = [_factor(a.log_bayes_factors[null]) for a in answers]
-    lines["Log evidence"] = ["none" if a.log_evidence is None else f"{a.log_evidence:.4f}" for a in answers]
-    return Table(["", *(answer.case for answer in answers)], [[title, *own] for title, own in lines.items()])
-
-
-def _described(found: Description) -> list[str]:
-    unit = found.unit
-    return [
-        to_unit(found.mean, unit, 4),
-        to_unit(found.sd, unit, 4),
-        _range(found.interval, unit),
-        _ranges(found.hdr, unit),
-    ]
-
-
-def _probability(p: float, answer: Answer) -> str:
-    if p < answer.smallest_probability:
-        return f"< {answer.smallest_probability:g}"
-    return "> 0.999999" if p > 0.999999 else f"= {p:.{6 if p > 1e-9 or answer.smallest_probability < 1e-100 else 2}g}"
-
-
-def _factor(log_factor: float | None) -> str:
-    if log_factor is None:
-        return "none"
-    return f"{math.exp(log_factor):.6g}" if abs(log_factor) < 700 else f"10^{log_factor / math.log(10):.0f}"
-
-
-def _range(pair: tuple[float | None, float | None], unit: float) -> str:
+def span(pair: tuple[float | None, float | None], unit: float) -> str:
     return f"{to_unit(pair[0], unit)} to {to_unit(pair[1], unit)}"
 
 
-def _ranges(pairs: Sequence[Interval], unit: float) -> str:
-    return " and ".join(_range(pair, unit) for pair in pairs)
+def spans(pairs: Sequence[Interval], unit: float) -> str:
+    return " and ".join(span(pair, unit) for pair in pairs)

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from truepost.comparisons.portrait import Answer, Problem
 from truepost.comparisons.records import Record, Verdict
-from truepost.reports import tables
+from truepost.reports import answer_tables, tables
 from truepost.reports.run import Run
 from truepost.reports.tables import MARKS, Table
 
@@ -119,12 +119,12 @@ def print_answers(console: Console, answers: Sequence[Answer]) -> None:
     for answer in answers:
         print_problem(console, answer.problem)
         console.print()
-        print_table(console, tables.exact_values(answer))
-        for line in tables.exact_findings(answer):
+        print_table(console, answer_tables.exact_values(answer))
+        for line in answer_tables.exact_findings(answer):
             say(console, line)
         console.print()
     if len(answers) > 1:
-        print_table(console, tables.side_by_side(answers))
+        print_table(console, answer_tables.side_by_side(answers))
 
 
 def print_problem(console: Console, problem: Problem) -> None:

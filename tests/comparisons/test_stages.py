@@ -4,7 +4,7 @@ import pytest
 from support import tapwater_draws
 
 import truepost as tp
-from truepost.comparisons.draws import find_draws
+from truepost.comparisons.matching import find_draws
 from truepost.comparisons.stages import LARGEST_BATCH, Plan, judge_in_stages
 from truepost.comparisons.yardstick import Yardstick
 from truepost.testing import assert_posterior
