@@ -112,6 +112,8 @@ def _bounds(exact: Posterior, name: str, given: tuple[float, float] | None) -> t
     automatic = marginal.interval(1 - 2 * AUTOMATIC_TAIL)
     if given is None:
         return automatic
+    if np.shape(given) != (2,):
+        raise InputError(f"The bounds of {name} are a pair, as in {name}=(140, 160).")
     low, high = given
     if not -math.inf < low < high < math.inf:
         raise InputError(f"The bounds of {name} must be finite, the lower one first.")

@@ -136,11 +136,16 @@ BUILT_IN: dict[str, Callable[..., Density]] = {
 def density_of(distribution: Distribution) -> Density:
     if distribution.kind.exact is None:
         return BUILT_IN[distribution.name](**distribution.arguments)
-    frozen = distribution.kind.exact(**distribution.arguments)
-    if not all(hasattr(frozen, method) for method in ("logpdf", "ppf", "support")):
-        raise PriorError(f"exact= of {distribution.name} must return a frozen continuous SciPy distribution.")
-    low, high = map(float, frozen.support())
-    quantiles = frozen.ppf(ndtr(np.linspace(-5, 5, 21)))
+    try:
+        frozen = distribution.kind.exact(**distribution.arguments)
+        low, high = map(float, frozen.support())
+        quantiles = frozen.ppf(ndtr(np.linspace(-5, 5, 21)))
+        frozen.logpdf(quantiles)
+    except Exception as problem:
+        raise PriorError(
+            f"exact= of {distribution.name} must return a frozen continuous SciPy distribution, "
+            f"but using it raised {type(problem).__name__}: {problem}"
+        ) from problem
     if not np.isfinite(quantiles).all():
         raise PriorError(f"{distribution} has arguments that SciPy's distribution does not accept.")
     # Rounding must not push a node at a bound out of the support.

@@ -1,6 +1,6 @@
 """What Python users call. Each function imports the heavy libraries only when it needs them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
@@ -110,11 +110,11 @@ def check(
     return result_of(case, posterior, judgement.amended(case=case.name, fingerprint=fingerprint(case)))
 
 
-def read_draws(*paths: str | Path) -> "xr.DataTree":
+def read_draws(*paths: str | Path | Sequence[str | Path]) -> "xr.DataTree":
     """Draws from ArviZ NetCDF, CmdStan CSV, CODA or plain CSV files."""
     from truepost.cases import draw_files
 
-    return draw_files.read_draws(paths)
+    return draw_files.read_draws([path for given in paths for path in _several(given)])
 
 
 def run(
@@ -133,8 +133,8 @@ def run(
     Each cell runs in a process of its own, so a crash, or a hang past the setting `time_limit`, is
     that cell's `error`. `executor` may be any ``concurrent.futures.Executor``.
     """
-    jobs = [job for case in ([cases] if isinstance(cases, Case | str | Path) else cases) for job in jobs_named(case)]
-    names = [samplers] if isinstance(samplers, str) else samplers
+    jobs = [job for case in _several(cases) for job in jobs_named(case)]
+    names = _several(samplers)
     runs.run_jobs(
         jobs,
         runs.Options(Path(out), names, settings, seed, workers=workers, executor=executor, resume=resume),
@@ -170,7 +170,10 @@ def diff(old: str | Path, new: str | Path) -> "Difference":
     from truepost.comparisons.diff import compare_runs
 
     before, after = load_run(old).run, load_run(new).run
-    return compare_runs(before.results, after.results, before.versions, after.versions)
+    difference = compare_runs(before.results, after.results, before.versions, after.versions)
+    if difference.compared == 0:
+        raise InputError(f"{old} and {new} have no result with the same case, data, prior and sampler.")
+    return difference
 
 
 def _cell(case: Case | str, sampler: str, seed: int | None, settings: Mapping[str, Any]) -> Cell:
@@ -178,3 +181,7 @@ def _cell(case: Case | str, sampler: str, seed: int | None, settings: Mapping[st
 
     seed = runs.new_seed() if seed is None else seed
     return Cell(as_case(case), find_sampler(sampler), Settings.of(settings), seed, cores=core_count())
+
+
+def _several(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

@@ -33,7 +33,7 @@ def jobs_named(target: "str | Path | Case") -> list[Job]:
     """The one job of a case or a built-in name, or those of a study file."""
     if isinstance(target, Case):
         return [Job(target)]
-    if (path := Path(target)).suffix.lower() == ".toml":
+    if (path := Path(str(target))).suffix.lower() == ".toml":
         return _study_jobs(path)
     if path.suffix and path.is_file():
         raise InputError(f"{target} is neither a built-in case nor a study (.toml). For data, write --data {target}.")

@@ -1,16 +1,19 @@
 """An assertion for other projects' test suites."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from inspect import Parameter, signature
 from typing import Any
 
+import numpy as np
+
 from truepost import api
+from truepost.analytic.posterior import Posterior
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
 from truepost.cells import result_of
 from truepost.comparisons.draws import Draws
-from truepost.comparisons.matching import find_draws
-from truepost.comparisons.settings import Settings, fingerprint
+from truepost.comparisons.matching import find_draws, require_every_parameter
+from truepost.comparisons.settings import Settings, checked_seed, fingerprint
 from truepost.comparisons.stages import Plan, effort_cap, judge_in_stages
 from truepost.comparisons.yardstick import Yardstick
 from truepost.results import Result
@@ -20,6 +23,7 @@ DEFAULT_RESOLUTION = 0.1
 FIRST_DRAWS = 2000
 # What a slow sampler with four chains may need for the default resolution.
 _USUAL_DRAWS = 50_000
+_SEED_NAMES = ("seed", "random_seed", "random_state", "rng")
 
 
 def assert_posterior(
@@ -49,9 +53,10 @@ def assert_posterior(
     Settings(resolution=resolution)
     if callable(draws):
         result = _sample_in_stages(
-            draws, case, resolution or DEFAULT_RESOLUTION, new_seed() if seed is None else seed, names
+            draws, case, resolution or DEFAULT_RESOLUTION, new_seed() if seed is None else checked_seed(seed), names
         )
     else:
+        _complete(find_draws(draws, posterior := api.exact(case), names), posterior)
         result = api.check(draws, case, names=names)
     if not result:
         raise AssertionError(f"{result!r}" + (f"\nRepeat with seed={result.seed}." if callable(draws) else ""))
@@ -61,19 +66,10 @@ def assert_posterior(
 
 
 def _sample_in_stages(sample: Any, case: Case, resolution: float, seed: int, names: Mapping[str, str] | None) -> Result:
-    posterior, parameters = api.exact(case), signature(sample).parameters
-    required = {
-        name
-        for name, entry in parameters.items()
-        if entry.default is entry.empty and entry.kind < Parameter.VAR_KEYWORD
-    }
-    by_name = required <= {"draws", "seed"}
-    if not by_name and len(required) != 2:
-        raise InputError("A sampling function takes the draws for each chain and a seed: sample(draws, seed).")
+    posterior, call = api.exact(case), _caller(sample)
 
     def source(length: int, own_seed: int) -> Draws:
-        given = {name: value for name, value in (("draws", length), ("seed", own_seed)) if name in parameters}
-        return find_draws(sample(**given) if by_name else sample(length, own_seed), posterior, names)
+        return _complete(find_draws(call(length, own_seed), posterior, names), posterior)
 
     plan = Plan(FIRST_DRAWS, seed, resolution, effort_cap(_USUAL_DRAWS, DEFAULT_RESOLUTION, resolution))
     judgement = judge_in_stages(source, Yardstick.of(posterior), plan)
@@ -83,3 +79,28 @@ def _sample_in_stages(sample: Any, case: Case, resolution: float, seed: int, nam
         posterior,
         judgement.amended(case=case.name, sampler=name, seed=seed, fingerprint=fingerprint(case)),
     )
+
+
+def _caller(sample: Any) -> Callable[[int, int], Any]:
+    """Arguments are told by their names, and otherwise by their order: the draws, then the seed."""
+    entries = [entry for entry in signature(sample).parameters.values() if entry.kind != Parameter.VAR_KEYWORD]
+    seed = next((entry for entry in entries if entry.name in _SEED_NAMES), None)
+    unnamed = [entry for entry in entries if entry is not seed and entry.name != "draws"]
+    wanted = [entry for entry in unnamed if entry.default is entry.empty or "draws" in entry.name]
+    length = next((entry for entry in entries if entry.name == "draws"), None) or (wanted.pop(0) if wanted else None)
+    seed = seed or (wanted.pop(0) if wanted else None)
+    if wanted or any(entry.kind in (Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL) for entry in entries):
+        raise InputError("A sampling function takes the draws for each chain and a seed: sample(draws, seed).")
+
+    def call(draws: int, own_seed: int) -> Any:
+        source = np.random.default_rng(own_seed) if seed and seed.name == "rng" else own_seed
+        return sample(**{entry.name: value for entry, value in ((length, draws), (seed, source)) if entry})
+
+    return call
+
+
+def _complete(draws: Draws, posterior: Posterior) -> Draws:
+    """Under pytest nobody reads a note, so a parameter must not go unchecked for a slip in its name."""
+    if len(draws.held) > len({posterior.entries[label][0] for label in draws.columns}):
+        require_every_parameter(draws.columns, draws.held, posterior, "There are no draws of")
+    return draws

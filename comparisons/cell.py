@@ -2,11 +2,14 @@
 
 import logging
 import math
+import re
 import time
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +20,7 @@ from truepost.cases.errors import InputError
 from truepost.comparisons.density import check_density
 from truepost.comparisons.draws import Draws
 from truepost.comparisons.explain import ADVICE
-from truepost.comparisons.matching import find_draws
+from truepost.comparisons.matching import find_draws, require_every_parameter
 from truepost.comparisons.records import DensityCheck, EvidenceCheck, Verdict
 from truepost.comparisons.settings import Cell, error_record, fingerprint
 from truepost.comparisons.significance import FALSE_ALARM_RATE
@@ -47,7 +50,7 @@ def run_cell(cell: Cell, posterior: Posterior) -> Judgement:
     except Exception as problem:
         if isinstance(problem, InputError) and density is None:
             raise
-        judgement = Judgement(error_record(cell, f"{type(problem).__name__}: {problem}"))
+        judgement = Judgement(error_record(cell, _cause(problem)))
     return _with_density(judgement, density, cell).amended(
         case=cell.case.name,
         sampler=cell.sampler.name,
@@ -77,6 +80,12 @@ def _density_check(cell: Cell, prepared: Any, posterior: Posterior) -> DensityCh
         if isinstance(problem, InputError) or cell.own_model is None:
             raise
         return DensityCheck(None, f"The log density was not compared: evaluating it raised {type(problem).__name__}.")
+
+
+def _cause(problem: Exception) -> str:
+    place = traceback.extract_tb(problem.__traceback__)[-1]
+    message = re.split("stack backtrace", str(problem), flags=re.IGNORECASE)[0].strip()[:300]
+    return f"{type(problem).__name__}: {message} (in {Path(place.filename).name}, line {place.lineno})"
 
 
 def _plan(cell: Cell) -> Plan:
@@ -109,6 +118,7 @@ class _Source:
         fit = self.cell.sampler.run(self.prepared, request)
         self.seconds += time.perf_counter() - started
         found = find_draws(fit, self.posterior, self.cell.names)
+        require_every_parameter(found.columns, found.held, self.posterior, "The sampler gave no draws of")
         self.size += found.size
         self.log_evidences.extend([] if found.log_evidences is None else found.log_evidences)
         return found

@@ -12,7 +12,7 @@ import numpy as np
 
 from truepost.analytic.posterior import Posterior
 from truepost.cases.arrays import Array
-from truepost.comparisons.matching import match_variables
+from truepost.comparisons.matching import match_variables, require_every_parameter
 from truepost.comparisons.records import DensityCheck
 
 POINTS = 24
@@ -37,8 +37,9 @@ class Model(Protocol):
 
 def check_density(model: Model, posterior: Posterior, names: Mapping[str, str] | None = None) -> DensityCheck:
     chart = _Chart(model, posterior, names or {})
-    found = chart.columns(model.start()[None])
-    if model.dimension != len(posterior.labels) or not found.keys() >= set(posterior.labels):
+    start = model.start()[None]
+    require_every_parameter(chart.columns(start), model.variables(start), posterior, "The model has no variable")
+    if model.dimension != len(posterior.labels):
         return DensityCheck(
             None,
             "The log density was not compared: the model's free variables don't map one to one onto the parameters.",

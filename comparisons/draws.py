@@ -21,6 +21,8 @@ class Draws:
     notes: list[str] = field(default_factory=list)
     log_evidences: Array | None = None
     """One estimate for each chain, from a sampler that makes them."""
+    held: list[str] = field(default_factory=list)
+    """The names of all the source's variables."""
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truepost.comparisons import defects
+from truepost.comparisons import copies, defects
 from truepost.comparisons.defects import Finding
 from truepost.comparisons.draws import Draws
 from truepost.comparisons.scoring import score
@@ -59,13 +59,13 @@ def examine(draws: Draws, yardstick: Yardstick, independent_runs: bool = False) 
     if draws.shape[1] < FEWEST_DRAWS:
         return Evidence(draws, draws.size, found, divergences=divergences)
     scores = score(draws, yardstick)
-    repeats = 1.0
-    if not _too_coarse(scores.blur, draws.size):
-        found = (defects.frozen_chains(draws) or defects.copied_chains(scores.smooth)) + found
-        # Rounded draws repeat by chance, each about size·√blur times, and runs' errors hold their copies.
-        chance = draws.size * np.sqrt(scores.blur) ** min(len(draws.columns), 2)
-        if chance < 0.05 and not independent_runs and not found:
-            repeats = defects.repetition(draws)
+    coarse = _too_coarse(scores.blur, draws.size)
+    # Coarsely rounded chains meet by chance, so only their longer shared stretches show a copy.
+    copied = ([] if coarse else copies.chains_in_step(scores.smooth)) or copies.shared_stretches(draws)
+    found = (defects.frozen_chains(draws, coarse) or copied) + found
+    # Rounded draws repeat by chance, each about size·√blur times, and runs' errors hold their copies.
+    chance = draws.size * np.sqrt(scores.blur) ** min(len(draws.columns), 2)
+    repeats = copies.repetition(draws) if chance < 0.05 and not independent_runs and not found else 1.0
     counted = tally(draws, scores, yardstick, independent_runs, repeats)
     return Evidence(draws, draws.size, found, counted, scores.blur, scores.blurred_label, divergences, repeats)
 

@@ -50,7 +50,7 @@ def explain(
     """The findings, with the one most likely to be the cause first."""
     outliers = [finding for finding in evidence.defects if finding.kind == "outlier"]
     others = [finding for finding in evidence.defects if finding.kind != "outlier"]
-    if tests is None or evidence.coarse or any(finding.kind == "copied" for finding in others):
+    if tests is None or any(finding.kind == "copied" for finding in others):
         return others + outliers
     if not others and (warm_up := _warm_up(evidence, yardstick, tests)):
         return warm_up + outliers
@@ -61,7 +61,7 @@ def explain(
         )
         if marginal.p_value < tests.level and not frozen:
             described.append((marginal.p_value, -marginal.size, marginal.findings()))
-        elif unvisited := marginal.unvisited_tail(_PLAIN_ABSENCE):
+        elif not evidence.coarse and (unvisited := marginal.unvisited_tail(_PLAIN_ABSENCE)):
             described.append((1, 0, unvisited))
     findings = [finding for *_, own in sorted(described, key=lambda entry: entry[:2]) for finding in own]
     findings.sort(key=lambda finding: finding.kind not in ("mode", "tail"))
@@ -104,15 +104,23 @@ class _Marginal:
         deviation = variance_deviation(np.array(self.variance), self.tests.effective_sizes[at])
         if abs(deviation) < self.tests.threshold(at):
             return []
-        sd, ratio, detail = self.estimates["sd"], math.sqrt(self.variance), ""
-        if sd.exact and sd.sampled is not None and (sd.sampled / sd.exact - 1) * (ratio - 1) > 0:
-            ratio = sd.sampled / sd.exact
-            detail = ": its sd is {}, and should be {}".format(*told_apart(sd.sampled, sd.exact))
+        sd, low, high = (self.estimates[name] for name in ("sd", "5%", "95%"))
+        ratio, detail = math.sqrt(self.variance), ""
+        if sd.exact and sd.sampled is not None:
+            measured = sd.sampled / sd.exact
+        else:
+            measured = ((high.sampled or 0) - (low.sampled or 0)) / (((high.exact or 0) - (low.exact or 0)) or math.inf)
+        # A shift also changes the scores' spread, and far out they saturate: then only the values count.
+        shifted = abs(self.location) > 0.5
+        if shifted and abs(measured - 1) < 0.2:
+            return []
+        if shifted or (measured - 1) * (ratio - 1) > 0:
+            ratio = measured
+            detail = ": its sd is {}, and should be {}".format(*told_apart(sd.sampled, sd.exact)) if sd.exact else ""
         sentence = (
             f"The spread of {self.label} is {percent(abs(ratio - 1))} too {'wide' if ratio > 1 else 'narrow'}{detail}."
         )
-        # Scores saturate far out, so a large shift can pass for a narrow spread.
-        return [(min(abs(ratio - 1), 1 if abs(self.location) > 2 else math.inf), Finding("spread", sentence))]
+        return [(min(abs(ratio - 1), 1), Finding("spread", sentence))]
 
     def _modes(self) -> list[Finding]:
         points, density = scan(self.gauge.marginal)

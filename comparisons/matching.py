@@ -1,7 +1,7 @@
 """Finds a posterior's parameters among draws, whatever form and names they come in."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ def find_draws(source: Any, posterior: Posterior, names: Mapping[str, str] | Non
         raise DataError(f"The parameters have different numbers of chains or draws: {sorted(shapes)}.")
     [shape] = shapes
     _check_size(shape, len(columns))
+    _check_layout(next(iter(columns.values())))
     if missing := [label for label in posterior.labels if label not in columns]:
         notes.append(
             f"Only {listed(columns)} could be checked, each by itself: the draws lack {listed(missing)}. "
@@ -48,13 +49,15 @@ def find_draws(source: Any, posterior: Posterior, names: Mapping[str, str] | Non
     if "diverging" in kept:
         kept["diverging"] = kept["diverging"] == 1
     evidences = np.asarray(stats["log_marginal_likelihood"]) if "log_marginal_likelihood" in stats else None
-    return Draws(columns, spacings, kept, notes, evidences)
+    return Draws(columns, spacings, kept, notes, evidences, list(variables))
 
 
 def match_variables(
     variables: Mapping[str, Any], posterior: Posterior, names: Mapping[str, str]
 ) -> dict[str, tuple[Array, float]]:
     """For each label found, its values and the power of the parameter that they are."""
+    if not isinstance(names, Mapping):
+        raise DataError(f"names maps our parameters to yours, as in {{'mu': 'mean'}}; it can't be {names!r}.")
     forms = {name: (name, 1.0) for name in (*posterior.names, *posterior.derived)}
     forms |= {alias: form for alias, form in posterior.aliases.items() if form[0] in forms}
     for ours, theirs in names.items():
@@ -75,7 +78,7 @@ def match_variables(
     if not found:
         raise DataError(
             f"The draws hold none of {listed(forms)}. They hold: {listed(variables) or 'nothing'}. "
-            f"Map a name with --map {posterior.names[0]}=THEIRS, or names={{...}} in Python."
+            f"{_how_to_map(posterior.names[0])}"
         )
     return {label: found[label] for label in posterior.entries if label in found}
 
@@ -180,3 +183,28 @@ def _check_size(shape: tuple[int, ...], columns: int) -> None:
         )
     if chains * draws * columns > MOST_VALUES:
         raise DataError(f"The draws hold more than the limit of {MOST_VALUES:,} values.")
+
+
+def _check_layout(values: Array) -> None:
+    """Independent chains have no order, so neighbours that resemble each other are really successive draws."""
+    chains, draws = values.shape
+    if chains > max(draws, 50) and draws > 1:
+        signs = np.sign(values - np.median(values))
+        between, within = (abs((own[1:] * own[:-1]).mean()) for own in (signs, signs.T))
+        if between > 0.05 + 5 / np.sqrt(values.size) + within:
+            raise DataError(
+                f"The draws look transposed: arrays must have the shape (chain, draw), and these have {chains:,} rows"
+                f" of {draws:,}."
+            )
+
+
+def require_every_parameter(found: Collection[str], held: Iterable[str], posterior: Posterior, holder: str) -> None:
+    """Where truepost drives the sampling, a missing parameter is a slip in a name, and no choice."""
+    if missing := [label for label in posterior.labels if label not in found]:
+        raise DataError(
+            f"{holder} {listed(missing)}, only {listed(held)}. {_how_to_map(posterior.entries[missing[0]][0])}"
+        )
+
+
+def _how_to_map(name: str) -> str:
+    return f"Map a name with --map {name}=THEIRS, or names={{...}} in Python."

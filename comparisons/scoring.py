@@ -30,6 +30,8 @@ class Scores:
     blur: float
     """The variance that rounding adds to the worst score."""
     blurred_label: str
+    rounding_steps: Array
+    """For each column, the typical gap between its possible marginal scores."""
 
 
 def score(draws: Draws, yardstick: Yardstick) -> Scores:
@@ -50,6 +52,7 @@ def score(draws: Draws, yardstick: Yardstick) -> Scores:
     bins = np.stack(
         [np.searchsorted(yardstick.gauges[label].edges, columns[label]).astype(np.uint8) for label in labels]
     )
+    steps = np.sqrt(6 * np.array(list(blurs.values())))
     joint, wanted = None, yardstick.posterior.labels
     if len(wanted) > 1 and columns.keys() >= set(wanted):
         joint = _joint_scores(columns, yardstick)
@@ -63,7 +66,7 @@ def score(draws: Draws, yardstick: Yardstick) -> Scores:
     if smooth is None:
         smooth = np.stack([np.interp(columns[label], yardstick.gauges[label].edges, EDGE_SCORES) for label in labels])
     blurred = max(blurs, key=blurs.__getitem__)
-    return Scores(labels, bins, BIN_SCORES[bins], joint, smooth, np.array(sharp), blurs[blurred], blurred)
+    return Scores(labels, bins, BIN_SCORES[bins], joint, smooth, np.array(sharp), blurs[blurred], blurred, steps)
 
 
 def _dithered(values: Array, spacing: Array, support: tuple[float, float], seed: int) -> Array:

@@ -69,8 +69,7 @@ class Cell:
     names: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.run_seed, int | np.integer) and 0 <= self.run_seed < 2**63):
-            raise InputError(f"The seed must be a whole number of 0 or more, not {self.run_seed!r}.")
+        checked_seed(self.run_seed)
 
     @property
     def resolved(self) -> Settings:
@@ -105,6 +104,12 @@ class Cell:
             self.own_model,
             self.names,
         )
+
+
+def checked_seed(seed: int) -> int:
+    if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
+        raise InputError(f"The seed must be a whole number of 0 or more, not {seed!r}.")
+    return seed
 
 
 def error_record(cell: Cell, cause: str) -> Record:

@@ -13,9 +13,10 @@ from truepost.comparisons.tally import SQUARES, Sort, Tally
 from truepost.comparisons.yardstick import EDGE_PROBABILITIES, Yardstick
 
 FALSE_ALARM_RATE = 1e-3
-# How that rate is shared out. The shares leave two thirds unspent, for what the approximations miss.
+# How that rate is shared out. The shares leave three fifths unspent, for what the approximations miss.
 SHARES = {
-    (Sort.LOCATION, Sort.SPREAD): 0.24,
+    (Sort.LOCATION,): 0.10,
+    (Sort.SPREAD,): 0.18,
     (Sort.GIVEN_LOCATION, Sort.GIVEN_SPREAD, Sort.CORRELATION, Sort.FUNNEL): 0.04,
     (Sort.EARLY_LOCATION, Sort.EARLY_SPREAD): 0.01,
 }
@@ -30,6 +31,8 @@ class Tests:
 
     tally: Tally
     level: float = FALSE_ALARM_RATE
+    coarse: bool = False
+    """With coarsely rounded draws, only faults too large to come from the rounding count."""
 
     @cached_property
     def weights(self) -> Array:
@@ -46,12 +49,24 @@ class Tests:
     @cached_property
     def adjusted(self) -> Array:
         """For each statistic; infinite for those that are only reported."""
-        means, sizes, squares = self.tally.means, self.effective_sizes, self.tally.where(*SQUARES)
+        means, sizes, squares = self._means(), self.effective_sizes, self.tally.where(*SQUARES)
         deviations = means * np.sqrt(sizes)
         deviations[squares] = variance_deviation(means[squares], sizes[squares])
         with np.errstate(divide="ignore", invalid="ignore"):
             adjusted = 2 * stdtr(self.tally.freedom, -np.abs(deviations)) / self.weights
         return np.where(self.weights > 0, adjusted, np.inf)
+
+    def _means(self) -> Array:
+        tally = self.tally
+        if not self.coarse:
+            return tally.means
+        means = np.zeros_like(tally.means)
+        means[tally.where(*SQUARES)] = 1
+        slack = np.where(tally.rounding_steps < 1, 2 * tally.rounding_steps, np.inf)
+        for sort, expected in ((Sort.LOCATION, 0), (Sort.SPREAD, 1)):
+            seen = tally.means[tally.where(sort)]
+            means[tally.where(sort)] = np.clip(expected, seen - slack, seen + slack)
+        return means
 
     @cached_property
     def edge_sizes(self) -> Array:

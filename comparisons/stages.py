@@ -113,7 +113,9 @@ class _Stages:
         if record.verdict is Verdict.PASS and doubtful.tests:
             # A fault has to show in both stages, so the smaller one sets the resolution.
             resolution = doubtful.tests.resolution(self.yardstick)
-            judgement = judgement.amended(resolution=resolution, reasons=[agreement(resolution)])
+            judgement = judgement.amended(
+                resolution=resolution, reasons=[agreement(resolution, second.kept, self.yardstick)]
+            )
         return judgement.noted(f"A first sample of {first.size:,} draws was doubtful, so this fresh one was taken.")
 
     def gather(

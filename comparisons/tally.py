@@ -67,6 +67,7 @@ class Tally:
     size: int
     value_variances: Array
     """Of x and of x², for each label."""
+    rounding_steps: Array
 
     def where(self, *sorts: Sort) -> Array:
         return np.flatnonzero([statistic.sort in sorts for statistic in self.statistics])
@@ -131,6 +132,7 @@ def tally(draws: Draws, scores: Scores, yardstick: Yardstick, independent_runs: 
         scores.sharp_edges,
         draws.size,
         np.array(variances),
+        scores.rounding_steps,
     )
 
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from truepost.analytic.posterior import Posterior
+from truepost.cases.errors import listed
 from truepost.comparisons import estimates
 from truepost.comparisons.draws import Draws
 from truepost.comparisons.evidence import FEWEST_DRAWS, Evidence, examine
 from truepost.comparisons.explain import advice_for, explain
 from truepost.comparisons.matching import find_draws
 from truepost.comparisons.phrases import resolution_sentence
-from truepost.comparisons.records import Parameter, Record, Verdict
+from truepost.comparisons.records import Parameter, Record, Resolution, Verdict
 from truepost.comparisons.significance import FALSE_ALARM_RATE, Tests
 from truepost.comparisons.tally import Sort
 from truepost.comparisons.yardstick import Yardstick
@@ -48,10 +49,10 @@ def check_draws(
 
 
 def judge(evidence: Evidence, yardstick: Yardstick, level: float = FALSE_ALARM_RATE) -> Judgement:
-    tests = None if evidence.tally is None else Tests(evidence.tally, level)
+    tests = None if evidence.tally is None else Tests(evidence.tally, level, evidence.coarse)
     parameters = estimates.parameter_table(evidence, yardstick)
     resolution = None
-    if evidence.defects or (tests and not evidence.coarse and tests.p_value < level):
+    if evidence.defects or (tests and tests.p_value < level):
         findings = explain(evidence, tests, yardstick, parameters)
         verdict, advice = Verdict.FAIL, advice_for(findings)
         reasons = [finding.sentence for finding in findings[:MOST_REASONS]]
@@ -60,7 +61,7 @@ def judge(evidence: Evidence, yardstick: Yardstick, level: float = FALSE_ALARM_R
     else:
         assert tests is not None
         resolution = tests.resolution(yardstick)
-        verdict, reasons, advice = Verdict.PASS, [agreement(resolution)], ""
+        verdict, reasons, advice = Verdict.PASS, [agreement(resolution, evidence.kept, yardstick)], ""
     record = Record(
         case="",
         sampler="draws",
@@ -80,8 +81,9 @@ def judge(evidence: Evidence, yardstick: Yardstick, level: float = FALSE_ALARM_R
     return Judgement(record, evidence.kept, None if evidence.coarse else tests)
 
 
-def agreement(resolution: Any) -> str:
-    return f"Agrees with the exact posterior: {resolution_sentence(resolution)}."
+def agreement(resolution: Resolution, draws: Draws, yardstick: Yardstick) -> str:
+    partial = "" if draws.columns.keys() >= set(yardstick.posterior.labels) else f" in {listed(draws.columns)} alone"
+    return f"Agrees with the exact posterior{partial}: {resolution_sentence(resolution)}."
 
 
 def scarcest(tests: Tests) -> tuple[float, str, float]:

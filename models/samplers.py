@@ -99,8 +99,8 @@ _BUILT_IN = frozenset(SAMPLERS)
 
 
 def find_sampler(name: str) -> Sampler:
-    if name not in SAMPLERS:
-        raise InputError(unknown("sampler", name, SAMPLERS))
+    if not isinstance(name, str) or name not in SAMPLERS:
+        raise InputError(unknown("sampler", str(name), SAMPLERS))
     return SAMPLERS[name]
 
 

@@ -53,6 +53,16 @@ def last_seed(folder: Path) -> int | None:
     return next((plan.seed for _, plan in _plans(folder)), None)
 
 
+def refuse_to_replace(inputs: Sequence[Path], folder: Path) -> None:
+    """A new run in `folder` deletes the old one's draws, which must not be what it was given to read."""
+    subfolders = {subfolder.resolve() for subfolder, _ in _plans(folder)}
+    for path in inputs:
+        if path.resolve().parent in subfolders:
+            raise InputError(
+                f"{path} belongs to the run in {folder}, which this would replace. Choose another folder with --out."
+            )
+
+
 class RunWriter:
     """Saves cells as they end, into a subfolder of its own."""
 

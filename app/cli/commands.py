@@ -115,6 +115,9 @@ def check(
     case: Annotated[str | None, Option(help="A built-in case, or a study file with one case.")] = None,
     problem: Problem,
     names: Names = None,
+    independent_runs: Annotated[
+        bool, Option("--independent-runs", help="Each chain is the particles of one SMC run.")
+    ] = False,
     out: Out = DEFAULT_OUT,
     output: Output,
 ) -> None:
@@ -125,13 +128,15 @@ def check(
     from truepost.cases.draw_files import read_draws
     from truepost.cli import inputs, outputs
     from truepost.reports.run import Run
+    from truepost.reports.store import refuse_to_replace
     from truepost.saving import save_results
 
+    refuse_to_replace(files, out)
     # --decimal speaks of the data file if there is one, and otherwise of the draws.
     checked = inputs.one_job([case] if case else [], problem if problem.data else replace(problem, decimal=None)).case
     with outputs.progress("Checking"):
         draws = read_draws(files, None if problem.data else problem.decimal)
-        result = api.check(draws, checked, names=inputs.name_map(names))
+        result = api.check(draws, checked, names=inputs.name_map(names), independent_runs=independent_runs)
         run = save_results(
             Run(verdict=result.verdict, results=[result.record], command=inputs.command_line()), [result], out
         )

@@ -63,3 +63,11 @@ def test_a_wrong_model_is_told_from_a_wrong_sampler():
     wrong_sampler = tp.validate(CASE, "shifted", seed=1)
     assert (wrong_sampler.verdict, wrong_sampler.density.agrees) == ("fail", True)
     assert "the fault is the sampler's" in wrong_sampler.advice
+
+
+def test_a_model_must_name_every_parameter():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 35, 20), pm.HalfNormal("sd", 20), observed=Y)
+    with pytest.raises(tp.DataError, match="--map sigma=THEIRS"):
+        tp.validate(CASE, model=model)
+    assert check_density(prepare(CASE, model), tp.exact(CASE), {"sigma": "sd"}).agrees is False

@@ -77,3 +77,24 @@ def test_assert_posterior_fails_with_the_table_and_the_seed():
 def test_a_function_that_ignores_its_seed_earns_no_extra_resolution():
     with pytest.raises(AssertionError, match="same draws"):
         assert_posterior(lambda: tapwater_draws(1), "tapwater", resolution=0.05)
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        lambda seed, n: tapwater_draws(seed, 4, n),
+        lambda n, seed=0: tapwater_draws(seed, 4, n),
+        lambda n_draws=10, rng=None, chains=4: tapwater_draws(rng, chains, n_draws),
+        lambda seed: tapwater_draws(seed),
+    ],
+)
+def test_a_function_s_arguments_are_told_by_their_names(sample):
+    assert assert_posterior(sample, "tapwater", resolution=0.05, seed=1).total_draws > 10_000
+
+
+def test_a_misnamed_parameter_does_not_go_unchecked():
+    mu, sigma = tapwater_draws(1).values()
+    for draws in ({"mu": mu, "sd": sigma}, lambda: {"mu": mu, "sd": sigma}):
+        with pytest.raises(tp.DataError, match="no draws of sigma, only mu, sd"):
+            assert_posterior(draws, "tapwater")
+    assert assert_posterior({"mu": mu}, "tapwater")

@@ -74,10 +74,48 @@ def test_copied_chains_are_named():
     assert check(draws).reasons[0] == "Chains 1 and 3 are identical."
 
 
-def test_copies_at_other_steps_earn_no_resolution():
-    one = tapwater_draws(1, 1, 1000)
-    pasted = check({name: np.stack([np.roll(x[0], 250 * at) for at in range(4)]) for name, x in one.items()})
-    assert pasted.resolution.shift == pytest.approx(check(one).resolution.shift, rel=0.25)
+@pytest.mark.parametrize("rounded", [np.asarray, np.float32, lambda x: np.round(x, 1)])
+@pytest.mark.parametrize(
+    "copy", [lambda x: np.stack([np.roll(x[0], 250 * at) for at in range(4)]), lambda x: x[[0] * 4]]
+)
+def test_a_copy_of_one_parameter_at_any_lag_fails(copy, rounded):
+    result = check(changed("sigma", lambda x: rounded(copy(x))))
+    assert result.reasons[0].startswith("Chains 1 and 2 hold the same run of values of sigma")
+
+
+def test_resampled_draws_earn_no_resolution():
+    few = tapwater_draws(1, 1, 1000)
+    chosen = np.random.default_rng(1).integers(1000, size=(4, 2000))
+    resampled = check({name: x[0][chosen] for name, x in few.items()})
+    assert resampled.resolution.shift == pytest.approx(check(few).resolution.shift, rel=0.25)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_slow_rounded_chains_are_neither_frozen_nor_copies(seed):
+    draws = tapwater_draws(seed, 200, 200)
+    held = np.maximum.accumulate(np.arange(200) * (np.random.default_rng(seed).random((200, 200)) < 0.02), axis=1)
+    assert check({name: np.take_along_axis(x, held, 1) for name, x in draws.items()}).verdict != "fail"
+    assert check({name: np.round(x) for name, x in tapwater_draws(seed, 8, 3000, 0.98).items()}).verdict != "fail"
+
+
+@pytest.mark.parametrize(
+    ("mu", "sigma", "words"),
+    [
+        (lambda x: x + 1, np.round, "mu is 0.3"),
+        (lambda x: np.round(x + 6), np.round, "mu is 2"),
+        (np.asarray, lambda x: 0 * x + [[20], [21], [22], [23]], "sigma never moves"),
+    ],
+)
+def test_coarse_rounding_does_not_hide_what_it_can_t_explain(mu, sigma, words):
+    draws = tapwater_draws(1)
+    result = check({"mu": mu(draws["mu"]), "sigma": sigma(draws["sigma"])})
+    assert result.verdict == "fail"
+    assert words in result.reasons[0]
+
+
+def test_a_large_shift_is_not_taken_for_a_narrow_spread():
+    for name, change in (("sigma", lambda x: 2 * x), ("mu", lambda x: x + 15), ("sigma", np.square)):
+        assert not any("narrow" in reason for reason in check(changed(name, change)).reasons)
 
 
 def test_wrong_shape_with_right_moments_fails():
@@ -158,6 +196,7 @@ def test_every_form_of_draws_gives_the_same_result():
 def test_some_parameters_are_checked_and_the_rest_named():
     result = check({"mu": tapwater_draws(1)["mu"], "scale": np.ones((4, 1000))})
     assert (result.verdict, list(result.parameters)) == ("pass", ["mu"])
+    assert "in mu alone" in result.reasons[0]
     assert "lack sigma" in result.notes[0]
     assert "scale" in result.notes[0]
 
@@ -168,6 +207,7 @@ def test_some_parameters_are_checked_and_the_rest_named():
         ({"a": [1.0], "b": [2.0]}, "They hold: a, b"),
         ({"mu": np.ones((4, 100)), "sigma": np.ones((4, 99))}, "different numbers"),
         ({"mu": np.ones((1000, 4))}, "transposed"),
+        ({"mu": tapwater_draws(1, 64, 1000, 0.9)["mu"].T}, "transposed"),
         ({"mu": np.ones((4, 0))}, "no draws"),
         ({"mu": np.ones((4, 10, 3))}, "shape"),
         (np.ones((4, 100)), "mapping"),

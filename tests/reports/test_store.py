@@ -109,3 +109,13 @@ def test_the_report_is_rebuilt_without_pymc(folder):
     )
     assert "Effective sample size" in (folder / "report.html").read_text(encoding="utf-8")
     assert len(list((folder / "f").glob("*.svg"))) == 9
+
+
+def test_check_does_not_replace_the_run_that_it_reads(folder, cli):
+    [file] = folder.rglob("*.nc")
+    done = cli("check", file, "--case", "tapwater", "--out", folder)
+    assert (done.returncode, file.exists()) == (2, True)
+    assert cli("check", file, "--case", "tapwater", "--out", "elsewhere").returncode == 0
+    assert cli("diff", folder, "elsewhere").returncode == 0
+    assert cli("check", file, "--case", "heights", "--out", "elsewhere").returncode == 1
+    assert "no result with the same case" in cli("diff", folder, "elsewhere").stderr
