@@ -110,6 +110,9 @@ class ScaleAxis:
         high = bounds[1] if bounds[1] < math.inf else min(known.max() + _reach(self.large_decay), highest)
         self.ends = (low if low > bounds[0] else -math.inf, high if high < bounds[1] else math.inf)
         steps = 3 * sharpness * 3.0 ** np.arange(math.ceil(math.log(100 / sharpness, 3)))
+        if sharpness < 0.1:
+            # These resolve a nearly normal likelihood at once, which saves two rounds.
+            steps = np.append(steps, sharpness * np.array([5.5, 7.2, 11.5, 14]))
         # A landmark next to the anchor would only add a sliver.
         edges = np.concatenate([[0.0, low, high], steps, -steps, known[np.abs(known) > sharpness]])
         self.edges = np.unique(np.clip(edges, low, high))

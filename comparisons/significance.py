@@ -13,10 +13,10 @@ from truepost.comparisons.tally import SQUARES, Sort, Tally
 from truepost.comparisons.yardstick import EDGE_PROBABILITIES, Yardstick
 
 FALSE_ALARM_RATE = 1e-3
-# How that rate is shared out. The shares leave three fifths unspent, for what the approximations miss.
+# How that rate is shared out. The shares leave about half unspent, for what the approximations miss.
 SHARES = {
     (Sort.LOCATION,): 0.10,
-    (Sort.SPREAD,): 0.18,
+    (Sort.SPREAD,): 0.32,
     (Sort.GIVEN_LOCATION, Sort.GIVEN_SPREAD, Sort.CORRELATION, Sort.FUNNEL): 0.04,
     (Sort.EARLY_LOCATION, Sort.EARLY_SPREAD): 0.01,
 }
