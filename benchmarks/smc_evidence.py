@@ -1,4 +1,4 @@
-"""The error of PyMC's SMC in the log evidence of tapwater, by particles and kernel. It takes two minutes."""
+"""The error of PyMC's SMC in the log evidence of tapwater, by particles and kernel. It takes a few minutes."""
 
 import logging
 
