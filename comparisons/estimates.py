@@ -36,7 +36,7 @@ def efficiency(evidence: Evidence, yardstick: Yardstick, parameters: dict[str, P
         return None
     squared_errors, times = [], []
     for label, values in evidence.kept.columns.items():
-        m = BIN_SCORES[np.searchsorted(yardstick.gauges[label].edges, values)]
+        m = BIN_SCORES[yardstick.gauges[label].bins(values)]
         squared_errors += [m.mean(axis=1) ** 2, ((m * m).mean(axis=1) - 1) ** 2 / 2]
         times.append(autocorrelation_times(m[:, None], False)[0])
     real_ess = evidence.kept.shape[0] / max(float(np.mean(squared_errors)), 1e-300)

@@ -185,9 +185,7 @@ def _warm_up(evidence: Evidence, yardstick: Yardstick, tests: Tests) -> list[Fin
     early = tally.where(Sort.EARLY_LOCATION, Sort.EARLY_SPREAD)
     if early.size == 0 or not (evidence.defects or (tests.adjusted[early] < tests.level).any()):
         return []
-    scores = np.stack(
-        [BIN_SCORES[np.searchsorted(yardstick.gauges[label].edges, x)] for label, x in evidence.kept.columns.items()]
-    )
+    scores = np.stack([BIN_SCORES[yardstick.gauges[label].bins(x)] for label, x in evidence.kept.columns.items()])
     late = scores[..., length // 2 :]
     sizes = late[0].size / tally.times[early].reshape(len(scores), -1).max(axis=1)
     deviations = (

@@ -49,9 +49,7 @@ def score(draws: Draws, yardstick: Yardstick) -> Scores:
         columns[label] = draws.columns[label]
         if coarseness.max() > 1e-4:
             columns[label] = _dithered(columns[label], spacing(columns[label]), gauge.marginal.support(), at)
-    bins = np.stack(
-        [np.searchsorted(yardstick.gauges[label].edges, columns[label]).astype(np.uint8) for label in labels]
-    )
+    bins = np.stack([yardstick.gauges[label].bins(columns[label]).astype(np.uint8) for label in labels])
     steps = np.sqrt(6 * np.array(list(blurs.values())))
     joint, wanted = None, yardstick.posterior.labels
     if len(wanted) > 1 and columns.keys() >= set(wanted):

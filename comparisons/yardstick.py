@@ -36,6 +36,10 @@ class Gauge:
     def edges(self) -> Array:
         return np.asarray(np.maximum.accumulate(self.marginal.from_score(EDGE_SCORES)))
 
+    def bins(self, values: Array) -> Array:
+        """Each value's bin, as an index into `BIN_SCORES`."""
+        return np.searchsorted(self.edges, values)
+
     @property
     def median(self) -> float:
         return float(self.edges[len(self.edges) // 2])
