@@ -3,16 +3,16 @@
 import io
 import zipfile
 import zlib
+from bisect import bisect_left
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from truepost.cases.chains import read_fit, stray_weights
-from truepost.cases.draw_values import variables_of
 from truepost.cases.errors import DataError, listed
 from truepost.cases.files import require_size, source_name
-from truepost.cases.ragged import DIMS, Fit
+from truepost.cases.ragged import Fit
 from truepost.cases.unfinished import is_nutpie_store
 
 NETCDF_SIGNATURES = (b"\x89HDF", b"CDF\x01", b"CDF\x02")
@@ -62,9 +62,8 @@ def _read(store: Any, source: str, kind: str, **options: Any) -> Fit:
                 raise DataError(f"{source} has no posterior. Its groups are: {listed(tree.children) or 'none'}.")
             groups = {key: tree[key].to_dataset() for key in _READ_GROUPS if key in tree.children}
             groups["posterior"] = posterior
-            if is_nutpie_store(tree) and (stats := groups.get("sample_stats")):
-                # It lays out room for gradients and mass matrices, even when it does not store them.
-                groups["sample_stats"] = stats[[n for n, held in variables_of(stats).items() if held.dims == DIMS]]
+            if is_nutpie_store(tree):
+                groups = _worth_reading(groups)
             for name, held in stray_weights(tree).items():
                 groups[name] = xr.Dataset({name: held})
             require_size(f"Unpacked, {source}", sum(group.nbytes for group in groups.values()))
@@ -76,6 +75,14 @@ def _read(store: Any, source: str, kind: str, **options: Any) -> Fit:
         raise
     except (OSError, ValueError, KeyError, TypeError, IndexError, RuntimeError) as problem:
         raise DataError(f"Can't read {source} as {kind}: {problem}") from None
+
+
+def _worth_reading(groups: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:
+    """nutpie lays out room for every draw and statistic, in tiny chunks that take long to read even when empty."""
+    stats = groups["sample_stats"][["diverging", "energy", "logp"]]
+    end = bisect_left(range(stats.sizes["draw"]), True, key=lambda at: bool(stats["logp"][:, at].isnull().all()))
+    # One unwritten draw stays, to show that the run did not finish.
+    return {key: group.isel(draw=slice(end + 1)) for key, group in (groups | {"sample_stats": stats}).items()}
 
 
 def _indexed(group: xr.Dataset) -> xr.Dataset:

@@ -226,7 +226,8 @@ def test_pymc_store_of_an_interrupted_run(tmp_path, warm_up_moved):
 
 def test_nan_is_unwritten_only_in_a_sampler_s_own_store(tmp_path):
     values = [[1.5, np.nan, np.nan], [4.5, 5.5, np.nan]]
-    groups = {"posterior": {"mu": values}, "sample_stats": {"logp": [[0, np.nan, np.nan], [0, 0, 0]]}}
+    stats = dict.fromkeys(["logp", "energy"], ((0, np.nan, np.nan), (0, 0, 0))) | {"diverging": np.zeros((2, 3), bool)}
+    groups = {"posterior": {"mu": values}, "sample_stats": {name: np.array(own) for name, own in stats.items()}}
     nutpie = read_draws([zarr_store(tmp_path / "nutpie", {"sampler": "nuts-rs"}, **groups)])
     assert nutpie["posterior"]["drawn"].values.sum(axis=1).tolist() == [1, 3]
     assert "drawn" not in read_draws([zarr_store(tmp_path / "other", **groups)])["posterior"].coords
