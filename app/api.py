@@ -89,7 +89,12 @@ def validate(
 
 
 def check(
-    draws: Any, case: Case | str, *, names: Mapping[str, str] | None = None, independent_runs: bool = False
+    draws: Any,
+    case: Case | str,
+    *,
+    names: Mapping[str, str] | None = None,
+    only: Sequence[str] | None = None,
+    independent_runs: bool = False,
 ) -> Result:
     """Hold a fixed set of draws against the exact posterior.
 
@@ -98,7 +103,9 @@ def check(
     draws
         A DataTree, a Dataset, a DataFrame, or a mapping from names to arrays of shape (chain, draw).
     names
-        Our parameter names mapped to the draws', as in ``{"mu": "mean", "phi": "tau"}``.
+        Our parameter names mapped to the draws', as in ``{"mu": "mean", "beta[intercept]": "alpha"}``.
+    only
+        The parameters, or entries such as "theta[A]", to check. The rest is left out.
     independent_runs
         Whether each "chain" holds the particles of one SMC run, and is no Markov chain.
     """
@@ -106,12 +113,12 @@ def check(
 
     case = as_case(case)
     posterior = exact(case)
-    judgement = check_draws(draws, posterior, names, independent_runs)
+    judgement = check_draws(draws, posterior, names, independent_runs, only)
     return result_of(case, posterior, judgement.amended(case=case.name, fingerprint=fingerprint(case)))
 
 
 def read_draws(*paths: str | Path | Sequence[str | Path]) -> "xr.DataTree":
-    """Draws from ArviZ NetCDF, CmdStan CSV, CODA or plain CSV files."""
+    """Draws from files or folders: ArviZ NetCDF, Zarr, CmdStan CSV, CODA or plain tables."""
     from truepost.cases import draw_files
 
     return draw_files.read_draws([path for given in paths for path in _several(given)])

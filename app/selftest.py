@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.signal import lfilter
 
 from truepost.analytic.solve import exact_posterior
 from truepost.cases import distributions
@@ -25,7 +26,8 @@ CHAINS, DRAWS = 4, 1000
 
 type Sample = Callable[[int, int], Point]
 
-TAPWATER, HEIGHTS, HIDDEN_MODE = map(load_case, ("tapwater", "heights", "hidden-mode"))
+TAPWATER, HEIGHTS, HIDDEN_MODE, FIFTY = map(load_case, ("tapwater", "heights", "hidden-mode", "regression-50"))
+HEAVY_TAILS = Case(Summary(5, 0, 1), "Reference", name="five rows, reference prior")
 # A large sample would hide a wrong prior.
 SMALL = Case(Summary(5, 55.5, 23.3), "NormalGamma(m0=35, n0=4, s2_0=156.25, v0=4)", name="tapwater, 5 rows")
 
@@ -99,6 +101,48 @@ def _without_lowest_sigmas(draws: int, seed: int) -> Point:
     return {name: np.array([row[own][:length] for row, own in zip(x, kept, strict=True)]) for name, x in point.items()}
 
 
+def _in_scores(case: Case, change: Callable[[Array, np.random.Generator], object], chains: int = CHAINS) -> Sample:
+    """Exact draws, changed in place as (chain, draw, score)."""
+    posterior = exact_posterior(case)
+
+    def sample(draws: int, seed: int) -> Point:
+        rng = np.random.default_rng(seed)
+        change(scores := rng.standard_normal((chains, draws, len(posterior.labels))), rng)
+        return posterior.from_scores(scores)
+
+    return sample
+
+
+def _wild(values: Array) -> Array:
+    wild = values.copy()
+    wild[:, 700::1000] = 500 * values.std()
+    return wild
+
+
+def _drifting(values: Array) -> Array:
+    return np.asarray(values + values.std() * (np.arange(values.shape[1]) >= 0.9 * values.shape[1]))
+
+
+def _on_a_shell(scores: Array, _: object) -> None:
+    scores *= np.sqrt(scores.shape[-1] / (scores**2).sum(axis=-1, keepdims=True))
+
+
+def _x_shape(scores: Array, rng: np.random.Generator) -> None:
+    scores[..., 1] = scores[..., 0] * rng.choice([-1, 1], scores.shape[:2])
+
+
+def _resonating(draws: int, seed: int) -> Point:
+    """HMC whose path is nearly half an orbit, so that each draw mirrors the last. Its draws are right, and useless."""
+    noise = np.random.default_rng(seed).standard_normal((CHAINS, draws, 2))
+    noise[:, 1:] *= np.sqrt(1 - 0.97**2)
+    return exact_posterior(TAPWATER).from_scores(lfilter([1], [1, 0.97], noise, axis=1))
+
+
+def _with_wrong_variance(draws: int, seed: int) -> Point:
+    point = nutpie(TAPWATER)(draws, seed)
+    return {**point, "sigma2": 2 * point["sigma"]}
+
+
 def _small_prior(m0: float = 35, n0: float = 4, v0: float = 4, squares: float = 625) -> PriorLike:
     return distributions.NormalGamma(m0=m0, n0=n0, s2_0=squares / v0, v0=v0)
 
@@ -150,6 +194,15 @@ def faults() -> list[Fault]:
         ),
         Fault("Right marginals, wrong dependence", TAPWATER, _then(right, lambda x: x[::-1, ::-1], ("sigma",))),
         Fault("A tail never visited", TAPWATER, _without_lowest_sigmas),
+        Fault("A few wild draws", HEAVY_TAILS, _then(_independent(HEAVY_TAILS), _wild, ("mu",))),
+        Fault("One chain of 16 off", TAPWATER, _in_scores(TAPWATER, lambda z, _: np.add(z[0], [1, 0], z[0]), 16)),
+        Fault("One chain of 64 stalls", TAPWATER, _in_scores(TAPWATER, lambda z, _: np.copyto(z[0, 3:], z[0, 2]), 64)),
+        Fault("The last tenth drifts", TAPWATER, _then(right, _drifting, ("mu",))),
+        Fault("51 spreads 2% too narrow", FIFTY, _in_scores(FIFTY, lambda z, _: np.multiply(z, 0.98, z))),
+        Fault("Draws on a shell", FIFTY, _in_scores(FIFTY, _on_a_shell)),
+        Fault("An X shape", TAPWATER, _in_scores(TAPWATER, _x_shape)),
+        Fault("Resonating HMC", TAPWATER, _resonating, Verdict.INCONCLUSIVE),
+        Fault("A variance that is not the sd squared", TAPWATER, _with_wrong_variance),
         # NUTS that starts in the small mode stays there; this bound only makes sure of it.
         Fault(
             "A mode never visited",

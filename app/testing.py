@@ -1,18 +1,17 @@
 """An assertion for other projects' test suites."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 
 from truepost import api
-from truepost.analytic.posterior import Posterior
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
 from truepost.cells import result_of
 from truepost.comparisons.draws import Draws
-from truepost.comparisons.matching import find_draws, require_every_parameter
+from truepost.comparisons.matching import find_draws
 from truepost.comparisons.settings import Settings, checked_seed, fingerprint
 from truepost.comparisons.stages import Plan, effort_cap, judge_in_stages
 from truepost.comparisons.yardstick import Yardstick
@@ -33,6 +32,7 @@ def assert_posterior(
     resolution: float | None = None,
     seed: int | None = None,
     names: Mapping[str, str] | None = None,
+    only: Sequence[str] | None = None,
 ) -> Result:
     """Raise `AssertionError`, with a table of exact against sampled values, unless the verdict is a pass.
 
@@ -47,17 +47,23 @@ def assert_posterior(
         function the default is 0.1; fixed draws pass at whatever resolution they reach.
     seed
         For a function. By default each call takes a new one, which a failure reports.
+    names, only
+        As in `truepost.check`.
     """
     __tracebackhide__ = True
     case = api.as_case(case)
     Settings(resolution=resolution)
     if callable(draws):
         result = _sample_in_stages(
-            draws, case, resolution or DEFAULT_RESOLUTION, new_seed() if seed is None else checked_seed(seed), names
+            draws,
+            case,
+            resolution or DEFAULT_RESOLUTION,
+            new_seed() if seed is None else checked_seed(seed),
+            names,
+            only,
         )
     else:
-        _complete(find_draws(draws, posterior := api.exact(case), names), posterior)
-        result = api.check(draws, case, names=names)
+        result = api.check(draws, case, names=names, only=only)
     if not result:
         raise AssertionError(f"{result!r}" + (f"\nRepeat with seed={result.seed}." if callable(draws) else ""))
     if resolution and result.resolution.coarsest > resolution:
@@ -65,11 +71,13 @@ def assert_posterior(
     return result
 
 
-def _sample_in_stages(sample: Any, case: Case, resolution: float, seed: int, names: Mapping[str, str] | None) -> Result:
+def _sample_in_stages(
+    sample: Any, case: Case, resolution: float, seed: int, names: Mapping[str, str] | None, only: Sequence[str] | None
+) -> Result:
     posterior, call = api.exact(case), _caller(sample)
 
     def source(length: int, own_seed: int) -> Draws:
-        return _complete(find_draws(call(length, own_seed), posterior, names), posterior)
+        return find_draws(call(length, own_seed), posterior, names, only)
 
     plan = Plan(FIRST_DRAWS, seed, resolution, effort_cap(_USUAL_DRAWS, DEFAULT_RESOLUTION, resolution))
     judgement = judge_in_stages(source, Yardstick.of(posterior), plan)
@@ -97,10 +105,3 @@ def _caller(sample: Any) -> Callable[[int, int], Any]:
         return sample(**{entry.name: value for entry, value in ((length, draws), (seed, source)) if entry})
 
     return call
-
-
-def _complete(draws: Draws, posterior: Posterior) -> Draws:
-    """Under pytest nobody reads a note, so a parameter must not go unchecked for a slip in its name."""
-    if len(draws.held) > len({posterior.entries[label][0] for label in draws.columns}):
-        require_every_parameter(draws.columns, draws.held, posterior, "There are no draws of")
-    return draws

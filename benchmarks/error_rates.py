@@ -9,7 +9,7 @@ import argparse
 import itertools
 import os
 from collections import Counter, defaultdict
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -31,6 +31,7 @@ EXACT_CASES = {
 NUTPIE_CASES = ("tapwater", "heights", "sigma-at-its-bound", "zinc-conjugate", "poisson-rate")
 CORRELATIONS = (-0.5, 0.0, 0.5, 0.8, 0.9, 0.95)
 SHAPES = ((1, 500), (2, 500), (1, 2000), (4, 500), (8, 500), (4, 1000), (4, 5000))
+MANY_CHAINS = ((16, 1000), (64, 200))
 RULES = ("truepost", "PyMC: KS", "BlackJAX: 2.33 MCSE", "Inference Gym: 5 MCSE")
 
 
@@ -53,6 +54,28 @@ def nutpie(name, shape, rng):
     return {parameter: fit.posterior[parameter].values for parameter in exact(name).names}
 
 
+def metropolis(name, shape, count, rng):
+    """`count` samples of a random walk in μ and log σ, begun at exact draws. Each chain has its own step."""
+    posterior, (chains, length) = exact(name), shape
+    start = posterior.sample(count * chains, rng)
+    now = np.array([start["mu"], np.log(start["sigma"])])
+    widths = np.subtract(*np.quantile(posterior.sample(2000, rng)["mu"], [0.84, 0.16])) / 2
+    steps = 1.7 * np.array([[widths], [posterior["sigma"].unit / posterior["sigma"].median()]])
+    steps = steps * np.exp(0.4 * rng.standard_normal(count * chains))
+
+    def height(point):
+        return posterior.logpdf({"mu": point[0], "sigma": np.exp(point[1])}) + point[1]
+
+    kept, level = np.empty((2, count * chains, length)), height(now)
+    for at in range(length):
+        new = now + steps * rng.standard_normal(now.shape)
+        accepted = np.log(rng.random(count * chains)) < (new_level := height(new)) - level
+        kept[..., at] = now = np.where(accepted, new, now)
+        level = np.where(accepted, new_level, level)
+    mu, log_sigma = kept.reshape(2, count, chains, length)
+    return [{"mu": one, "sigma": np.exp(other)} for one, other in zip(mu, log_sigma, strict=True)]
+
+
 def other_rules(draws, posterior):
     """Whether each of the three rejects."""
     ks, largest = False, 0.0
@@ -67,8 +90,12 @@ def other_rules(draws, posterior):
 
 def correct_samples(name, correlation, shape, count, seed):
     rng, rows = np.random.default_rng(seed), []
-    for _ in range(count):
-        draws = nutpie(name, shape, rng) if correlation is None else autoregressive(name, correlation, shape, rng)
+    if correlation == "Metropolis":
+        samples = metropolis(name, shape, count, rng)
+    else:
+        make = nutpie if correlation is None else partial(autoregressive, correlation=correlation)
+        samples = (make(name, shape=shape, rng=rng) for _ in range(count))
+    for draws in samples:
         record = check_draws(draws, exact(name)).record
         others = other_rules(draws, exact(name)) if name == "tapwater" and shape == (4, 1000) else None
         rows.append((record.verdict, record.efficiency.ess, others, record.p_value, record.reasons[0]))
@@ -128,11 +155,14 @@ def rates(flags):
 def false_alarms(pool, scale, seeds):
     plans = [(name, rho, shape, 30) for name in EXACT_CASES for rho in CORRELATIONS for shape in SHAPES]
     plans += [(name, None, shape, 120) for name in NUTPIE_CASES for shape in SHAPES[:-1]]
+    plans += [(name, rho, shape, 30) for name in EXACT_CASES for rho in (0.0, 0.8) for shape in MANY_CHAINS]
+    plans += [("regression-50", rho, (4, 500), 50) for rho in (-0.5, 0.0, 0.5, 0.8)]
+    plans += [(name, "Metropolis", shape, 100) for name in ("tapwater", "heights-first-five") for shape in SHAPES]
     plans += [("tapwater", rho, (4, 1000), 250) for rho in (None, 0.9) for _ in range(4)]
     futures = [pool.submit(correct_samples, *plan[:3], max(1, round(plan[3] * scale)), next(seeds)) for plan in plans]
     groups, compared = defaultdict(Counter), defaultdict(list)
     for (name, rho, shape, _), future in zip(plans, futures, strict=True):
-        source = "nutpie" if rho is None else f"Exact chains, ρ = {rho}"
+        source = {None: "nutpie", "Metropolis": rho}.get(rho, f"Exact chains, ρ = {rho}")
         for verdict, ess, others, p_value, reason in future.result():
             for group in (source, "All"):
                 groups[group].update(["samples", verdict, *([f"large {verdict}", "large"] if ess > 1000 else [])])

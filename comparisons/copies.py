@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 
 from truepost.cases.arrays import Array
-from truepost.comparisons.defects import Finding, chain_names
+from truepost.comparisons.chains import chain_names
+from truepost.comparisons.defects import Finding
 from truepost.comparisons.draws import Draws
 
 # Independent chains come this close in every score at under 0.6% of their steps.
@@ -18,7 +19,7 @@ STRETCH, _DRAWS_SEARCHED = 6, 5000
 def shared_stretches(draws: Draws) -> list[Finding]:
     """Chains that hold the same stretches of one parameter, at any lag."""
     for label, values in draws.columns.items():
-        recent = values[:, -_DRAWS_SEARCHED:]
+        recent = [chain[-_DRAWS_SEARCHED:] for chain in draws.chains.split(values)]
         moves = [chain[np.append(True, chain[1:] != chain[:-1])].view(np.uint64) for chain in recent]
         sizes = [max(len(own) - STRETCH + 1, 0) for own in moves]
         owners = np.repeat(np.arange(len(moves)), sizes)
@@ -51,7 +52,7 @@ def _hashed(columns: list[Array]) -> Array:
 
 
 def chains_in_step(scores: Array) -> list[Finding]:
-    """Chains that move together. `scores` has the shape (column, chain, draw) and is not binned."""
+    """Chains that move together. `scores` has the shape (column, chain, draw), with NaN past a chain's end."""
     length = scores.shape[2]
     moved = (scores[:, :, 1:] != scores[:, :, :-1]).any(axis=0)
     steps = 1 + np.flatnonzero(moved.any(axis=0))
@@ -84,8 +85,9 @@ def repetition(draws: Draws) -> float:
 
     Copies at other steps, as from resampling or pasting, carry no new information, and ESS misses them.
     """
-    moved = np.ones(draws.shape, dtype=bool)
-    moved[:, 1:] = np.any([values[:, 1:] != values[:, :-1] for values in draws.columns.values()], axis=0)
+    moved = np.ones(draws.size, dtype=bool)
+    moved[1:] = np.any([values[1:] != values[:-1] for values in draws.columns.values()], axis=0)
+    moved[draws.chains.starts] = True
     hashes = _hashed([values[moved].view(np.uint64) for values in draws.columns.values()])
     counts = np.unique(hashes, return_counts=True)[1].astype(float)
     return float(counts @ counts / counts.sum())

@@ -1,18 +1,21 @@
-"""Faults that need no statistics: draws that can't be a valid sample of this posterior."""
+"""Faults that need no Monte Carlo error: draws that can't be a valid sample of this posterior."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from truepost.cases.arrays import Array
+from truepost.comparisons.chains import chain_names
 from truepost.comparisons.draws import Draws
 from truepost.comparisons.yardstick import Yardstick
 
-# A working Metropolis chain can stand still while the others move a few dozen times.
-FEWEST_MISSED_MOVES = 90
-# The chance that a correct sample holds a draw called impossible, whatever its autocorrelation.
-IMPOSSIBLE_LEVEL = 1e-9
-_MOST_CHAINS_NAMED = 8
+# A working Metropolis chain can stand still for a few dozen times its usual wait.
+MIN_MISSED_MOVES = 90
+# A stall counts if it takes this share of its chain, or √N draws, which adds 1 to τ.
+MIN_STALLED_SHARE = 0.05
+# A step this much smaller than the usual one is no move.
+_NO_MOVE = 0.01
 
 
 @dataclass(frozen=True)
@@ -42,46 +45,43 @@ def invalid_values(draws: Draws, yardstick: Yardstick) -> list[Finding]:
                 f"{low:g} to {high:g}."
             )
             findings.append(Finding("support", sentence))
-    return findings
+    return findings + [Finding("contradiction", sentence) for sentence in draws.contradictions]
 
 
-def impossible_values(draws: Draws, yardstick: Yardstick) -> list[Finding]:
-    """Draws so far out that no sample of this size would hold one."""
-    findings = []
-    least = max(IMPOSSIBLE_LEVEL / (2 * draws.size * len(draws.columns)), 1e-15)
-    for label, values in draws.columns.items():
-        gauge = yardstick.gauges[label]
-        ends = np.array([values.min(), values.max()])
-        inner = ends + np.array([1, -1]) * (draws.spacings[label](ends) / 2 + 4 * np.spacing(np.abs(ends)))
-        for end, tail in zip(ends, (gauge.marginal.cdf(inner[0]), gauge.marginal.sf(inner[1])), strict=True):
-            if tail < least:
-                distance = abs(end - gauge.median) / gauge.unit
-                sentence = (
-                    f"{label} reaches {end:.6g}, {distance:.3g} sd from the exact median, where the posterior "
-                    "has no mass to speak of."
-                )
-                findings.append(Finding("outlier", sentence))
-                break
-    return findings
-
-
-def frozen_chains(draws: Draws, coarse: bool) -> list[Finding]:
-    findings = []
-    for label, values in draws.columns.items():
-        moves = (values[:, 1:] != values[:, :-1]).sum(axis=1)
-        still = np.flatnonzero(moves == 0)
-        expected = np.median(moves[moves > 0]) if moves.any() else draws.shape[1]
+def stalls(draws: Draws, bins: Array, coarse: bool) -> list[Finding]:
+    """Chains that stand still for far longer than their own rate of moves, and the others', explains."""
+    findings, chains = [], draws.chains
+    for (label, values), own_bins in zip(draws.columns.items(), bins, strict=True):
+        steps = np.abs(np.diff(values, prepend=values[0]))
+        steps[chains.starts] = 0
+        # On a logarithmic scale a real move can be a tiny step, but then it crosses bins.
+        crossed = np.abs(np.diff(own_bins.astype(np.int16), prepend=0)) > 1
+        begins = (steps > _NO_MOVE * steps.mean()) | (crossed & (steps > 0))
+        begins[chains.starts] = True
+        starts = np.flatnonzero(begins)
+        holds, first_holds = np.diff(starts, append=chains.size), np.searchsorted(starts, chains.starts)
+        longest, moves = np.maximum.reduceat(holds, first_holds), np.diff(first_holds, append=len(holds)) - 1
+        # Ten more draws keep one early move from passing for a high rate. Coarse values flicker in bursts.
+        rates = moves / (chains.lengths if coarse else chains.lengths - longest + 10)
+        usual = np.median(rates[moves > 0]) if moves.any() else 1.0
+        missed = longest * np.where(moves > 0, np.minimum(rates, usual), usual)
+        stalled = (missed >= MIN_MISSED_MOVES) & ((moves == 0) | (not coarse))
+        stalled &= longest >= np.minimum(MIN_STALLED_SHARE * chains.lengths, math.sqrt(chains.size))
         # Rounding can hold every chain at one value, but not each at its own.
-        explained = coarse and not moves.any() and values.min() == values.max()
-        if still.size and expected >= FEWEST_MISSED_MOVES and not explained:
-            where = "" if still.size == len(values) else f" in {chain_names(still)}"
-            sentence = f"{label} never moves{where}: it is frozen at {values[still[0], 0]:.6g}."
+        if not stalled.any() or (coarse and values.min() == values.max()):
+            continue
+        if (still := np.flatnonzero(stalled & (moves == 0))).size:
+            where = "" if still.size == chains.count else f" in {chain_names(still)}"
+            sentence = f"{label} never moves{where}: it is frozen at {values[chains.starts[still[0]]]:.6g}."
             findings.append(Finding("frozen", sentence))
+            continue
+        chain = int(np.argmax(longest * stalled))
+        start = starts[first_holds[chain] + np.argmax(holds[first_holds[chain] :] == longest[chain])]
+        sentence = (
+            f"Chain {chain + 1} stalls at {label} = {values[start]:.6g} for {longest[chain]:,} draws, from draw "
+            f"{start - chains.starts[chain] + 1:,}."
+        )
+        # A stall of the whole chain shows in every parameter, and one is enough to name.
+        if not any(finding.kind == "stall" for finding in findings):
+            findings.append(Finding("stall", sentence))
     return findings
-
-
-def chain_names(indices: Array) -> str:
-    if len(indices) > _MOST_CHAINS_NAMED:
-        return f"{len(indices)} chains"
-    *others, last = (str(index + 1) for index in indices)
-    return f"chains {', '.join(others)} and {last}" if others else f"chain {last}"

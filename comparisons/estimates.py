@@ -7,6 +7,7 @@ from arviz_stats.base import array_stats
 
 from truepost.cases.arrays import Array
 from truepost.comparisons.autocorrelation import autocorrelation_times
+from truepost.comparisons.chains import Chains
 from truepost.comparisons.evidence import Evidence
 from truepost.comparisons.records import Efficiency, Estimate, Parameter, finite
 from truepost.comparisons.tally import Sort, Statistic, Tally
@@ -20,7 +21,7 @@ def parameter_table(evidence: Evidence, yardstick: Yardstick) -> dict[str, Param
     if evidence.tally is None:
         return {}
     return {
-        label: _parameter(label, values, yardstick.gauges[label], evidence.tally)
+        label: _parameter(label, values, evidence.kept.chains, yardstick.gauges[label], evidence.tally)
         for label, values in evidence.kept.columns.items()
     }
 
@@ -36,14 +37,14 @@ def efficiency(evidence: Evidence, yardstick: Yardstick, parameters: dict[str, P
         return None
     squared_errors, times = [], []
     for label, values in evidence.kept.columns.items():
-        m = BIN_SCORES[yardstick.gauges[label].bins(values)]
+        m = BIN_SCORES[yardstick.gauges[label].bins(evidence.kept.chains.rectangle(values))]
         squared_errors += [m.mean(axis=1) ** 2, ((m * m).mean(axis=1) - 1) ** 2 / 2]
-        times.append(autocorrelation_times(m[:, None], False)[0])
-    real_ess = evidence.kept.shape[0] / max(float(np.mean(squared_errors)), 1e-300)
+        times.append(autocorrelation_times(m, Chains.of_shape(1, m.shape[1]))[0])
+    real_ess = len(times[0]) / max(float(np.mean(squared_errors)), 1e-300)
     return Efficiency(min(sizes), evidence.kept.size, real_ess, np.exp(-np.log(times).mean(axis=0)).tolist())
 
 
-def _parameter(label: str, values: Array, gauge: Gauge, tally: Tally) -> Parameter:
+def _parameter(label: str, values: Array, chains: Chains, gauge: Gauge, tally: Tally) -> Parameter:
     unit, row = gauge.unit, tally.labels.index(label)
 
     def estimate(exact: float, sampled: float, mcse: float) -> Estimate:
@@ -66,9 +67,9 @@ def _parameter(label: str, values: Array, gauge: Gauge, tally: Tally) -> Paramet
         mcse = math.sqrt(p * (1 - p) * time / values.size) / density if density else math.nan
         estimates[f"{100 * p:g}%"] = estimate(exact, sampled, mcse)
     # ArviZ's ESS has an absolute threshold, so it gets values of order 1.
-    standardised = (values - gauge.median) / unit
+    standardised = chains.rectangle((values - gauge.median) / unit)
     with np.errstate(all="ignore"):
-        r_hat = array_stats.rhat(standardised) if len(values) > 1 else None
+        r_hat = array_stats.rhat(standardised) if len(standardised) > 1 else None
         bulk = array_stats.ess(standardised, method="bulk")
         tail = array_stats.ess(standardised, method="tail", prob=(0.05, 0.95))
     return Parameter(unit, estimates, finite(r_hat), finite(bulk), finite(tail))

@@ -8,11 +8,11 @@ from truepost.analytic.highest_density import scan, valleys
 from truepost.cases.arrays import Array
 from truepost.comparisons.defects import Finding
 from truepost.comparisons.evidence import Evidence
-from truepost.comparisons.phrases import percent, told_apart
+from truepost.comparisons.phrases import percent, told_apart, two_digits
 from truepost.comparisons.records import Parameter
 from truepost.comparisons.significance import Tests, variance_deviation
 from truepost.comparisons.tally import Sort, Statistic
-from truepost.comparisons.yardstick import BIN_SCORES, EDGE_PROBABILITIES, Gauge, Yardstick
+from truepost.comparisons.yardstick import EDGE_PROBABILITIES, Gauge, Yardstick
 
 _WRONG_TARGET = (
     "Check that the model has the same prior and data as the case: rates against scales, sds against "
@@ -22,6 +22,14 @@ ADVICE = {
     "invalid": "Look for overflow in the model, and for empty cells or a cut-off end in the files.",
     "support": "Check the prior's bounds, and that each variable is the parameter it is taken for.",
     "frozen": "Check that every parameter has a step method, and that its proposals are ever accepted.",
+    "stall": (
+        "Chains stall where the step is too large for the local curvature, as in a funnel's neck: reparameterise, or"
+        " raise the target acceptance."
+    ),
+    "contradiction": "Check how the one is computed from the other. If one is something else, leave it out with only=.",
+    "outlier": "Look for overflow, and for proposals that are accepted although their density is NaN or tiny.",
+    "chain": "Compare that chain's start, tuning, seed and data with the others', and look for a second mode.",
+    "drift": "Look for adaptation that goes on after warm-up, and for state that builds up along a chain.",
     "copied": "Give each chain its own seed, and check that no file is given twice.",
     "warm-up": "Drop the warm-up draws, or warm up for longer.",
     "mode": "Start chains in each mode, or use a sampler that tempers, such as SMC.",
@@ -33,8 +41,6 @@ ADVICE = {
         "Check that each row holds one joint draw, and that no parameter is updated from a stale value of another."
     ),
 }
-# A chain's start is blamed only where its second half is within this many standard errors.
-_SETTLED = 4.5
 # In draws that fail, an empty tail that should hold this many is worth naming, even if a stuck chain
 # leaves too few effective draws for it to be what failed them.
 _PLAIN_ABSENCE = 500
@@ -48,24 +54,38 @@ def explain(
     evidence: Evidence, tests: Tests | None, yardstick: Yardstick, parameters: dict[str, Parameter]
 ) -> list[Finding]:
     """The findings, with the one most likely to be the cause first."""
-    outliers = [finding for finding in evidence.defects if finding.kind == "outlier"]
-    others = [finding for finding in evidence.defects if finding.kind != "outlier"]
-    if tests is None or any(finding.kind == "copied" for finding in others):
+    outliers = [finding for finding in evidence.defects if finding.kind in ("outlier", "warm-up")]
+    others = [finding for finding in evidence.defects if finding not in outliers]
+    if tests is None or any(finding.kind in ("copied", "frozen") for finding in others):
         return others + outliers
-    if not others and (warm_up := _warm_up(evidence, yardstick, tests)):
-        return warm_up + outliers
-    described, frozen = [], any(finding.kind == "frozen" for finding in others)
+    failed = [own for own, p in zip(tests.tally.visits, tests.visit_adjusted, strict=True) if p < tests.level]
+    if failed:
+        furthest = min(failed, key=lambda own: (own.conditional, own.tails[0]))
+        outliers = [furthest.finding(tests.tally.size, yardstick)]
+    described = []
     for row, label in enumerate(tests.tally.labels):
         marginal = _Marginal(
             label, row, evidence.kept.columns[label], yardstick.gauges[label], parameters[label], tests
         )
-        if marginal.p_value < tests.level and not frozen:
+        if marginal.p_value < tests.level:
             described.append((marginal.p_value, -marginal.size, marginal.findings()))
         elif not evidence.coarse and (unvisited := marginal.unvisited_tail(_PLAIN_ABSENCE)):
             described.append((1, 0, unvisited))
-    findings = [finding for *_, own in sorted(described, key=lambda entry: entry[:2]) for finding in own]
-    findings.sort(key=lambda finding: finding.kind not in ("mode", "tail"))
-    return others + (findings or outliers or ([] if others else _dependence(tests)))
+    whole = [finding for *_, own in sorted(described, key=lambda entry: entry[:2]) for finding in own]
+    # A missed mode or tail is the cause of whatever else shows, and a stall or a stray chain its symptom.
+    missed = [finding for finding in whole if finding.kind in ("mode", "tail")]
+    stalled = [finding for finding in others if finding.kind == "stall"]
+    local = stalled or _window(tests, evidence.kept.chains.count)
+    findings = [finding for finding in others if finding not in stalled] + missed + local
+    findings += [finding for finding in whole if finding not in missed]
+    if not whole:
+        return findings + outliers or _dependence(tests, tests.level, "No parameter fails by itself, but their")
+    if outliers and outliers[0].kind == "warm-up" and not local:
+        return outliers + findings
+    # A wrong marginal moves the joint statistics too, so they are named only where they are far plainer.
+    if (least := min(entry[0] for entry in described)) > 1e-20 and len(findings) == len(whole):
+        findings += _dependence(tests, 1e-6 * least**3, "The parameters'")
+    return findings
 
 
 class _Marginal:
@@ -88,39 +108,39 @@ class _Marginal:
         return self._modes() or tail + [finding for _, finding in moments] or self._shape()
 
     def _shift(self) -> list[tuple[float, Finding]]:
-        if self.tests.adjusted[self.at] >= self.tests.level:
+        """Told by the table's mean or median. If neither agrees with the scores, it is the shape that is wrong."""
+        name = next((name for name in ("mean", "50%") if (self.estimates[name].error or 0) * self.location > 0), None)
+        if self.tests.adjusted[self.at] >= self.tests.level or name is None:
             return []
-        name = "mean" if (self.estimates["mean"].error or 0) * self.location > 0 else "50%"
         estimate = self.estimates[name]
+        if name == "50%" and (self.estimates["mean"].error or 0) * self.location < 0:
+            return []
         sampled, exact = told_apart(estimate.sampled, estimate.exact)
         sentence = (
-            f"{self.label} is {abs(estimate.error or 0):.2g} sd too {'high' if self.location > 0 else 'low'}: "
+            f"{self.label} is {two_digits(abs(estimate.error or 0))} sd too {'high' if self.location > 0 else 'low'}: "
             f"its {'median' if name == '50%' else name} is {sampled}, and should be {exact}."
         )
         return [(abs(self.location), Finding("location", sentence))]
 
     def _spread(self) -> list[tuple[float, Finding]]:
+        """Told by the table's sd or, where there is none, its quantiles."""
         at = self.at + 1
         deviation = variance_deviation(np.array(self.variance), self.tests.effective_sizes[at])
-        if abs(deviation) < self.tests.threshold(at):
-            return []
         sd, low, high = (self.estimates[name] for name in ("sd", "5%", "95%"))
-        ratio, detail = math.sqrt(self.variance), ""
-        if sd.exact and sd.sampled is not None:
-            measured = sd.sampled / sd.exact
-        else:
-            measured = ((high.sampled or 0) - (low.sampled or 0)) / (((high.exact or 0) - (low.exact or 0)) or math.inf)
-        # A shift also changes the scores' spread, and far out they saturate: then only the values count.
-        shifted = abs(self.location) > 0.5
-        if shifted and abs(measured - 1) < 0.2:
+        name, sampled, exact = "sd", sd.sampled or 0, sd.exact or 0
+        if not exact:
+            name = "range from 5% to 95%"
+            sampled, exact = (high.sampled or 0) - (low.sampled or 0), (high.exact or 0) - (low.exact or 0)
+        if abs(deviation) < self.tests.threshold(at) or not exact:
             return []
-        if shifted or (measured - 1) * (ratio - 1) > 0:
-            ratio = measured
-            detail = ": its sd is {}, and should be {}".format(*told_apart(sd.sampled, sd.exact)) if sd.exact else ""
-        sentence = (
-            f"The spread of {self.label} is {percent(abs(ratio - 1))} too {'wide' if ratio > 1 else 'narrow'}{detail}."
+        error = sampled / exact - 1
+        # A shift also changes the scores' spread, and far out they saturate: then only the values count.
+        if abs(error) < 0.2 if abs(self.location) > 0.5 else error * (self.variance - 1) <= 0:
+            return []
+        sentence = "The spread of {} is {} too {}: its {} is {}, and should be {}.".format(
+            self.label, percent(abs(error)), "wide" if error > 0 else "narrow", name, *told_apart(sampled, exact)
         )
-        return [(min(abs(ratio - 1), 1), Finding("spread", sentence))]
+        return [(min(abs(error), 1), Finding("spread", sentence))]
 
     def _modes(self) -> list[Finding]:
         points, density = scan(self.gauge.marginal)
@@ -179,49 +199,79 @@ class _Marginal:
         return [Finding(kind, sentence)]
 
 
-def _warm_up(evidence: Evidence, yardstick: Yardstick, tests: Tests) -> list[Finding]:
-    """The start of the chains is wrong, and their second half is not."""
-    tally, length = tests.tally, evidence.kept.shape[1]
-    early = tally.where(Sort.EARLY_LOCATION, Sort.EARLY_SPREAD)
-    if early.size == 0 or not (evidence.defects or (tests.adjusted[early] < tests.level).any()):
+def _window(tests: Tests, chains: int) -> list[Finding]:
+    """The chain, or the stretch of the chains, that differs from the rest."""
+    failed = [own for own, p in zip(tests.tally.windows, tests.window_adjusted, strict=True) if p < tests.level]
+    if not failed:
         return []
-    scores = np.stack([BIN_SCORES[yardstick.gauges[label].bins(x)] for label, x in evidence.kept.columns.items()])
-    late = scores[..., length // 2 :]
-    sizes = late[0].size / tally.times[early].reshape(len(scores), -1).max(axis=1)
-    deviations = (
-        late.mean(axis=(1, 2)) * np.sqrt(sizes),
-        variance_deviation((late**2).mean(axis=(1, 2)), sizes),
-    )
-    excess = np.cumsum((scores**2).mean(axis=(0, 1)) - 1)[: length // 2]
-    # The most likely end of the stretch that is off.
-    end = int(np.argmax(np.abs(excess) / np.sqrt(np.arange(1, len(excess) + 1)))) + 1
-    if np.abs(deviations).max() > _SETTLED or abs(excess[end - 1]) < 0.3 * end:
-        return []
-    start = "first draw of each chain differs" if end == 1 else f"first {end:,} draws of each chain differ"
-    return [Finding("warm-up", f"The {start} from the rest: is warm-up left in?")]
-
-
-def _dependence(tests: Tests) -> list[Finding]:
-    at = int(np.argmin(tests.adjusted))
-    (sort, label, other), mean = tests.tally.statistics[at], float(tests.tally.means[at])
-    if sort in (Sort.EARLY_LOCATION, Sort.EARLY_SPREAD):
-        return [
-            Finding(
-                "warm-up",
-                f"The first {float(other):.0%} of each chain is off in {label}: is warm-up left in?",
-            )
-        ]
-    if sort is Sort.GIVEN_LOCATION:
-        detail = f"given the others, {label} is {abs(mean):.2g} conditional sd too {'high' if mean > 0 else 'low'}"
-    elif sort is Sort.GIVEN_SPREAD:
-        detail = (
-            f"given the others, {label} is {percent(abs(math.sqrt(mean) - 1))} too {'wide' if mean > 1 else 'narrow'}"
-        )
-    elif sort is Sort.CORRELATION:
-        detail = f"the scores of {label} and {other} have a correlation of {mean:.2g}, which should be 0"
+    (sort, label, _), window = max(failed, key=lambda own: (own[0].sort is Sort.LOCATION, own[1].deviation))
+    (start, stop), whose = window.span, "each chain" if chains > 1 else "the chain"
+    whose = whose if window.chain is None else f"chain {window.chain + 1}"
+    count = "draw" if stop - start == 1 else f"{stop - start:,} draws"
+    if stop - start == window.length:
+        kind, place = "chain", whose if window.chain is not None else "most of the draws"
+    elif start == 0:
+        kind, place = "warm-up", f"the first {count} of {whose}"
     else:
-        detail = (
-            f"{other} is {percent(abs(mean) / math.sqrt(2))} too {'wide' if mean > 0 else 'narrow'} "
-            f"where {label} is 1 sd high, and the reverse where it is low"
-        )
-    return [Finding("dependence", f"Each parameter looks right by itself, but their dependence is wrong: {detail}.")]
+        place = f"the last {count}" if stop == window.length else f"draws {start + 1:,} to {stop:,}"
+        kind, place = "drift", f"{place} of {whose}"
+    subject = {Sort.LOCATION: label, Sort.GIVEN_LOCATION: f"{label} given the others"}.get(
+        sort, "the distance from the centre"
+    )
+    if window.spread is None:
+        fault = f"{two_digits(abs(window.shift))} sd too {'high' if window.shift > 0 else 'low'}"
+    else:
+        fault = f"about {percent(abs(window.spread - 1))} too {'wide' if window.spread > 1 else 'narrow'}"
+    question = ": is warm-up left in?" if kind == "warm-up" else "."
+    return [Finding(kind, f"In {place}, unlike the rest, {subject} is {fault}{question}")]
+
+
+def _dependence(tests: Tests, level: float, whose: str) -> list[Finding]:
+    tally = tests.tally
+    failed = np.setdiff1d(np.flatnonzero(tests.adjusted < level), tally.where(Sort.LOCATION, Sort.SPREAD))
+    if not failed.size:
+        return []
+    # A gross fault of a simple sort also moves the statistics after it, so the simplest that is as plain is named.
+    plain = failed[tests.adjusted[failed] <= max(tests.adjusted[failed].min(), 1e-30)]
+    at = min(plain, key=lambda at: (list(Sort).index(tally.statistics[at].sort), tests.adjusted[at]))
+    (sort, label, other), mean = tally.statistics[at], float(tally.means[at])
+    means = dict(zip(tally.statistics, tally.means.tolist(), strict=True))
+
+    def moments(label: str) -> tuple[float, float]:
+        given = Statistic(Sort.GIVEN_LOCATION, label) in means
+        sorts = (Sort.GIVEN_LOCATION, Sort.GIVEN_SPREAD) if given else (Sort.LOCATION, Sort.SPREAD)
+        first, second = (means[Statistic(sort, label)] for sort in sorts)
+        return first, math.sqrt(max(second - first**2, 1e-12))
+
+    wide, narrow = ("wide", "narrow") if mean > 0 else ("narrow", "wide")
+    # Scores are clipped, so a large error is only known to be at least what they show.
+    size = "at least " if abs(mean) > 2 else ""
+    match sort:
+        case Sort.GIVEN_LOCATION:
+            way = "high" if mean > 0 else "low"
+            detail = f"given the others, {label} is {size}{abs(mean):.2g} conditional sd too {way}"
+        case Sort.GIVEN_SPREAD:
+            way = "wide" if mean > 1 else "narrow"
+            detail = f"given the others, {label} is {size}{percent(abs(math.sqrt(mean) - 1))} too {way}"
+        case Sort.CORRELATION:
+            (one, one_sd), (two, two_sd) = moments(label), moments(other)
+            correlation = np.clip((mean - one * two) / (one_sd * two_sd), -1, 1)
+            detail = f"the scores of {label} and {other} have a correlation of {correlation:.2g}, which should be 0"
+        case Sort.FUNNEL:
+            by = f", by {percent(abs(mean) / math.sqrt(2))} for each sd" if abs(mean) < 0.7 else ""
+            detail = f"{other} is too {wide} where {label} is high, and too {narrow} where it is low{by}"
+        case Sort.CROSS:
+            way, shape = ("often", "an X") if mean > 0 else ("seldom", "a plus sign")
+            detail = f"{label} and {other} are too {way} far out together, as in the shape of {shape}"
+        case Sort.NORM:
+            # The norm's score moves by √(2d) for each unit of log spread.
+            by = percent(abs(math.expm1(mean / math.sqrt(2 * len(tally.labels)))))
+            detail = f"taken together, the draws are {size or 'about '}{by} too {wide}"
+        case Sort.NORM_SPREAD:
+            ratio = math.sqrt(max(mean - means[Statistic(Sort.NORM)] ** 2, 0))
+            shell = ", as on a shell" if ratio < 1 else ""
+            detail = f"the draws' distance from the centre varies {ratio:.2g} times as much as it should{shell}"
+        case _:
+            where = ("high", "low") if sort is Sort.NORM_FUNNEL else ("far out", "central")
+            detail = f"the others are too {wide} where {label} is {where[0]}, and too {narrow} where it is {where[1]}"
+    return [Finding("dependence", f"{whose} dependence is wrong: {detail}.")]

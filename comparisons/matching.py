@@ -1,188 +1,157 @@
-"""Finds a posterior's parameters among draws, whatever form and names they come in."""
+"""Finds a posterior's parameters among draws, whatever form they come in."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from truepost.analytic.posterior import Posterior
 from truepost.cases.arrays import Array
-from truepost.cases.errors import DataError, listed, unknown
+from truepost.cases.chains import as_chains, recorded_together, refuse_weights
+from truepost.cases.draw_values import problem_of, variables_of
+from truepost.cases.errors import DataError, listed
+from truepost.comparisons.chains import Chains
 from truepost.comparisons.draws import Draws
+from truepost.comparisons.naming import Place, locate, require_found, vector_names
 from truepost.comparisons.rounding import Spacing, spacing_of
 
-MOST_CHAINS = 1024
-MOST_VALUES = 200_000_000
+MAX_CHAINS = 1024
+MAX_VALUES = 200_000_000
 _KEPT_STATS = ("diverging", "energy")
-_CUSTOMARY_NAMES = {"sig2": "sigma2"}
+# Two forms of a parameter that differ by less than this many sd are the same to any test.
+_SAME = 1e-4
+_DRAWS_JIGGLED = 300
 
 
-def find_draws(source: Any, posterior: Posterior, names: Mapping[str, str] | None = None) -> Draws:
-    """Take the posterior's parameters from a DataTree, a Dataset, a DataFrame or a mapping of arrays.
+def find_draws(
+    source: Any, posterior: Posterior, names: Mapping[str, str] | None = None, only: Iterable[str] | None = None
+) -> Draws:
+    """Take the posterior's parameters from anything that `as_chains` reads.
 
-    `names` maps our names to the source's, as in ``{"mu": "mean", "phi": "tau"}``.
+    `names` maps our names to the source's, as in ``{"mu": "mean", "phi": "tau"}``. `only` names the
+    parameters to take, and leaves out the rest.
     """
-    variables, stats, notes = _unpacked(source)
-    columns, spacings = {}, {}
-    for label, (values, power) in match_variables(variables, posterior, names or {}).items():
-        columns[label], spacings[label] = _as_parameter(values, power)
-    shapes = {values.shape for values in columns.values()}
-    if len(shapes) > 1:
-        raise DataError(f"The parameters have different numbers of chains or draws: {sorted(shapes)}.")
-    [shape] = shapes
-    _check_size(shape, len(columns))
-    _check_layout(next(iter(columns.values())))
+    names = {} if names is None else names
+    tree = as_chains(source, vector_names(posterior, names))
+    dataset = tree["posterior"].to_dataset()
+    places = locate(variables_of(dataset), posterior, names, only, dataset.coords)
+    used = {place.variable for own in places.values() for place in own}
+    refuse_weights(tree, used)
+    tree = recorded_together(tree, used)
+    dataset = tree["posterior"].to_dataset()
+    variables, stats = variables_of(dataset), variables_of(tree["sample_stats"].to_dataset())
+    arrays = {name: _numbers(name, variables[name].values) for name in used}
+    if only is None and variables.keys() - used:
+        # One of those may be a parameter misspelt.
+        advice = " To check only a part, name it with --only, or only=[...]."
+        require_found(posterior.labels, places, variables, posterior, "There are no draws of", advice)
+    shape = next(iter(arrays.values())).shape[:2]
+    _check_size(shape, len(places))
+    _check_layout(_at(next(iter(places.values()))[0], arrays))
+    drawn = dataset["drawn"].values.astype(bool) if "drawn" in dataset.coords else np.ones(shape, dtype=bool)
+    if not (lengths := drawn.sum(axis=1)).any():
+        raise DataError("There are no draws.")
+
+    columns, spacings, contradictions = {}, {}, []
+    for label, (first, *others) in places.items():
+        columns[label], spacings[label] = _as_parameter(_at(first, arrays)[drawn], first.power)
+        for other in others:
+            values, spacing = _as_parameter(_at(other, arrays)[drawn], other.power)
+            slack = 4 * (spacing(values) + spacings[label](columns[label])) + _SAME * posterior[label].unit
+            contradictions += _contradiction(label, columns[label], values, slack, first, other)
+    notes = list(tree.attrs.get("notes", []))
     if missing := [label for label in posterior.labels if label not in columns]:
-        notes.append(
-            f"Only {listed(columns)} could be checked, each by itself: the draws lack {listed(missing)}. "
-            f"They hold: {listed(variables)}."
-        )
+        cause = "the draws lack" if only is None else "left out are"
+        notes.append(f"Only {listed(columns)} could be checked, each by itself: {cause} {listed(missing)}.")
     else:
-        for name in posterior.derived.keys() - columns.keys():
-            columns[name], spacings[name] = (
-                posterior.derived[name](posterior.by_name(columns)),
-                spacing_of(np.array([])),
-            )
-    kept = {name: np.asarray(stats[name]) for name in _KEPT_STATS if name in stats and stats[name].shape == shape}
+        _add_derived(columns, spacings, posterior)
+    kept = {name: stats[name].values[drawn] for name in _KEPT_STATS if name in stats and stats[name].shape == shape}
     if "diverging" in kept:
         kept["diverging"] = kept["diverging"] == 1
-    evidences = np.asarray(stats["log_marginal_likelihood"]) if "log_marginal_likelihood" in stats else None
-    return Draws(columns, spacings, kept, notes, evidences, list(variables))
+    return Draws(
+        columns,
+        Chains(lengths[lengths > 0]),
+        spacings,
+        kept,
+        notes,
+        stats["log_marginal_likelihood"].values if "log_marginal_likelihood" in stats else None,
+        list(variables),
+        bool(dataset.attrs.get("chains_known", True)),
+        contradictions,
+    )
 
 
 def match_variables(
-    variables: Mapping[str, Any], posterior: Posterior, names: Mapping[str, str]
+    variables: Mapping[str, Any],
+    posterior: Posterior,
+    names: Mapping[str, str],
+    coords: Mapping[Any, Any] | None = None,
 ) -> dict[str, tuple[Array, float]]:
     """For each label found, its values and the power of the parameter that they are."""
-    if not isinstance(names, Mapping):
-        raise DataError(f"names maps our parameters to yours, as in {{'mu': 'mean'}}; it can't be {names!r}.")
-    forms = {name: (name, 1.0) for name in (*posterior.names, *posterior.derived)}
-    forms |= {alias: form for alias, form in posterior.aliases.items() if form[0] in forms}
-    for ours, theirs in names.items():
-        if ours not in forms:
-            raise DataError(unknown("parameter", ours, forms))
-        if not _entries(variables, theirs):
-            raise DataError(unknown("variable in the draws called", theirs, variables))
-    # A name that the user has mapped comes first, and is not also taken for what it sounds like.
-    candidates = [*names.items(), *((name, name) for name in forms)]
-    candidates += [(ours, theirs) for theirs, ours in _CUSTOMARY_NAMES.items() if ours in forms]
-    found: dict[str, tuple[Array, float]] = {}
-    for at, (ours, theirs) in enumerate(candidates):
-        name, power = forms[ours]
-        taken = any(posterior.entries[label][0] == name for label in found)
-        if not taken and (at < len(names) or theirs not in names.values()):
-            for label, values in _labelled(name, _entries(variables, theirs), posterior).items():
-                found[label] = (values, power)
-    if not found:
-        raise DataError(
-            f"The draws hold none of {listed(forms)}. They hold: {listed(variables) or 'nothing'}. "
-            f"{_how_to_map(posterior.names[0])}"
-        )
-    return {label: found[label] for label in posterior.entries if label in found}
+    places = locate(variables, posterior, names, None, coords)
+    return {label: (_at(own[0], variables), own[0].power) for label, own in places.items()}
 
 
-def _unpacked(source: Any) -> tuple[dict[str, Any], Mapping[Any, Any], list[str]]:
-    stats: Mapping[Any, Any] = {}
-    notes: list[str] = []
-    if isinstance(source, xr.DataTree):
-        notes = list(source.attrs.get("notes", []))
-        stats = source.children.get("sample_stats", {})
-        source = source.children.get("posterior", source).to_dataset()
-    if hasattr(source, "columns") and not isinstance(source, xr.Dataset):
-        source = _from_frame(source)
-    if not isinstance(source, Mapping):
-        raise DataError(
-            "Draws are a DataTree, a Dataset, or a mapping from names to arrays of shape (chain, draw), "
-            f"not {type(source).__name__}."
-        )
-    return {str(name): values for name, values in source.items()}, stats, notes
+def require_every_parameter(found: Collection[str], held: Iterable[str], posterior: Posterior, holder: str) -> None:
+    """Where truepost drives the sampling, a missing parameter is a slip in a name, and no choice."""
+    require_found(posterior.labels, found, held, posterior, holder)
 
 
-def _from_frame(frame: Any) -> Any:
-    if "chain" in getattr(getattr(frame, "index", None), "names", ()):
-        frame = frame.reset_index()
-    columns = {name: np.asarray(frame[name]) for name in frame.columns}
-    chain = columns.pop("chain", columns.pop(".chain", np.zeros(len(frame))))
-    if len(set(np.unique(chain, return_counts=True)[1])) != 1:
-        raise DataError("The table of draws is empty, or its chains differ in length.")
-    order = np.argsort(chain, kind="stable").reshape(len(np.unique(chain)), -1)
-    return {name: values[order] for name, values in columns.items()}
+def _numbers(name: str, values: Array) -> Array:
+    if problem := problem_of(values):
+        raise DataError(f"The draws of {name} can't be read: {problem}")
+    return values
 
 
-def _entries(variables: Mapping[str, Any], name: str) -> dict[str | None, Any]:
-    """The variable itself under None, or its flattened entries, such as theta[1] or theta.1, by index."""
-    for flags in (re.NOFLAG, re.IGNORECASE):
-        pattern = re.compile(rf"{re.escape(name)}(?:\[(.+)\]|\.(\d+))?", flags)
-        matches = [(pattern.fullmatch(key), values) for key, values in variables.items()]
-        if found := {match[1] or match[2]: values for match, values in matches if match}:
-            return found
-    return {}
-
-
-def _labelled(name: str, entries: dict[str | None, Any], posterior: Posterior) -> dict[str, Array]:
-    if name not in posterior.coords:
-        return {name: _numbers(name, entries[None], 2)} if None in entries else {}
-    labels = list(posterior.coords[name][1])
-    if None in entries:
-        whole = entries[None]
-        values = _numbers(name, whole, 3)
-        if values.shape[-1] != len(labels):
-            raise DataError(f"{name} has {values.shape[-1]} entries in the draws, but {len(labels)} in the case.")
-        coords = [whole[dim].values for dim in getattr(whole, "dims", ()) if dim not in ("chain", "draw")]
-        theirs = [str(label) for label in coords[0]] if coords else labels
-        order = theirs if set(theirs) == set(labels) else labels
-        return {f"{name}[{label}]": values[..., at] for at, label in enumerate(order)}
-    for keys in (labels, range(1, len(labels) + 1), range(len(labels))):
-        label_of = dict(zip(map(str, keys), labels, strict=True))
-        if entries.keys() <= label_of.keys():
-            return {f"{name}[{label_of[str(key)]}]": _numbers(name, values, 2) for key, values in entries.items()}
-    raise DataError(f"The entries of {name} in the draws ({listed(map(str, entries))}) are not {listed(labels)}.")
-
-
-def _numbers(name: str, values: Any, dimensions: int) -> Array:
-    if isinstance(values, xr.DataArray):
-        values = values.transpose("chain", "draw", ..., missing_dims="ignore")
-    try:
-        array = np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
-        first = next(iter(np.asarray(values, dtype=object).flat), "")
-        cause = first if isinstance(first, str) else "its chains must be numbers, and equally long"
-        raise DataError(f"The draws of {name} can't be read: {cause}") from None
-    if array.ndim == dimensions - 1:
-        array = array[None]
-    if array.ndim != dimensions:
-        wanted = "(chain, draw)" if dimensions == 2 else "(chain, draw, entry)"
-        raise DataError(f"The draws of {name} must have the shape {wanted}, not {array.shape}.")
-    return array
+def _at(place: Place, arrays: Mapping[str, Any]) -> Array:
+    values = np.asarray(arrays[place.variable])
+    if place.at is None and values.ndim != 2:
+        raise DataError(f"The draws of {place.variable} must have the shape (chain, draw), not {values.shape}.")
+    return np.asarray(values if place.at is None else values[..., place.at], dtype=float)
 
 
 def _as_parameter(values: Array, power: float) -> tuple[Array, Spacing]:
-    spacing = spacing_of(values)
-    if power == 1:
-        return np.ascontiguousarray(values), spacing
-
-    def converted_spacing(x: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return np.asarray(np.nan_to_num(spacing(x**power) / np.abs(power * x ** (power - 1))))
-
     # The sign is kept, so that a negative variance shows as a value outside the support.
     with np.errstate(divide="ignore"):
-        return np.copysign(np.abs(values) ** (1 / power), values), converted_spacing
+        return values if power == 1 else np.copysign(np.abs(values) ** (1 / power), values), spacing_of(values, power)
+
+
+def _contradiction(label: str, values: Array, again: Array, slack: Array, first: Place, other: Place) -> list[str]:
+    with np.errstate(invalid="ignore"):
+        differing = np.flatnonzero(np.isfinite(values) & ~(np.abs(values - again) <= slack))
+    if not differing.size:
+        return []
+    return [
+        f"{other.variable} and {first.variable} disagree in {differing.size:,} of the {values.size:,} draws: one "
+        f"makes {label} {again[differing[0]]:.6g} where the other has {values[differing[0]]:.6g}."
+    ]
+
+
+def _add_derived(columns: dict[str, Array], spacings: dict[str, Spacing], posterior: Posterior) -> None:
+    """A derived number is as coarse as the parameters that it comes from, whoever computed it."""
+    for name, compute in posterior.derived.items():
+        few = {label: columns[label][:: max(1, len(columns[label]) // _DRAWS_JIGGLED)] for label in posterior.labels}
+        with np.errstate(all="ignore"):
+            columns.setdefault(name, compute(posterior.by_name(columns)))
+            moved = [compute(posterior.by_name(few | {label: x + spacings[label](x)})) for label, x in few.items()]
+            steps = np.abs(np.array(moved) - compute(posterior.by_name(few))).max(axis=0)
+        own = spacing_of(columns[name])
+        step = float(np.quantile(np.nan_to_num(steps, posinf=0), 0.9))
+        spacings[name] = replace(own, absolute=max(own.absolute, step))
 
 
 def _check_size(shape: tuple[int, ...], columns: int) -> None:
     chains, draws = shape
     if chains * draws == 0:
         raise DataError("There are no draws.")
-    if chains > MOST_CHAINS or chains > 20 * draws:
+    if chains > MAX_CHAINS or chains > 20 * draws:
         raise DataError(
             f"The draws have {chains:,} chains of {draws:,}. Arrays must have the shape (chain, draw), "
-            f"with at most {MOST_CHAINS:,} chains; are these transposed?"
+            f"with at most {MAX_CHAINS:,} chains; are these transposed?"
         )
-    if chains * draws * columns > MOST_VALUES:
-        raise DataError(f"The draws hold more than the limit of {MOST_VALUES:,} values.")
+    if chains * draws * columns > MAX_VALUES:
+        raise DataError(f"The draws hold more than the limit of {MAX_VALUES:,} values.")
 
 
 def _check_layout(values: Array) -> None:
@@ -196,15 +165,3 @@ def _check_layout(values: Array) -> None:
                 f"The draws look transposed: arrays must have the shape (chain, draw), and these have {chains:,} rows"
                 f" of {draws:,}."
             )
-
-
-def require_every_parameter(found: Collection[str], held: Iterable[str], posterior: Posterior, holder: str) -> None:
-    """Where truepost drives the sampling, a missing parameter is a slip in a name, and no choice."""
-    if missing := [label for label in posterior.labels if label not in found]:
-        raise DataError(
-            f"{holder} {listed(missing)}, only {listed(held)}. {_how_to_map(posterior.entries[missing[0]][0])}"
-        )
-
-
-def _how_to_map(name: str) -> str:
-    return f"Map a name with --map {name}=THEIRS, or names={{...}} in Python."

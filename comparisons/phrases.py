@@ -10,6 +10,11 @@ def percent(share: float) -> str:
     return f"{value:,.0f}%" if value >= 9.95 and not 99.5 <= value < 100 else f"{value:.{4 if value > 99 else 2}g}%"
 
 
+def two_digits(value: float) -> str:
+    """Without the exponent that "g" gives from 100 on."""
+    return f"{value:,.0f}" if 99.5 <= value < 1e6 else f"{value:.2g}"
+
+
 def to_unit(value: float | None, unit: float, digits: int = 3) -> str:
     """`value`, down to about the `digits`-th significant digit of `unit`."""
     if value is None or not math.isfinite(value):

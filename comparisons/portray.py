@@ -72,10 +72,7 @@ def _shown(posterior: Posterior, judgement: "Judgement | None") -> list[str]:
     labels = list(judgement.draws.columns if judgement and judgement.draws else posterior.entries)
     doubt = dict.fromkeys(labels, 1.0)
     if judgement and (tests := judgement.tests):
-        for (_, label, _), p in zip(tests.tally.statistics, tests.adjusted, strict=True):
-            doubt[label] = min(doubt[label], p if p < tests.level else 1)
-        for label, p in zip(tests.tally.labels, tests.edge_adjusted.min(axis=1), strict=True):
-            doubt[label] = min(doubt[label], p if p < tests.level else 1)
+        doubt |= {label: p for label, p in tests.by_label().items() if p < tests.level}
     ranked = sorted(
         labels, key=lambda label: (label != posterior.scale and label not in posterior.derived, doubt[label])
     )

@@ -1,42 +1,82 @@
-"""How finely draws were written down: as doubles, as singles, or to so many digits."""
+"""How finely draws were written down: to so many bits, to so many digits, or on a lattice."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from truepost.cases.arrays import Array
 
-type Spacing = Callable[[Array], Array]
-"""The gap between the values that could have been written, near each given one."""
-
 # Beyond this many digits, a double can't show whether it was rounded.
-MOST_DIGITS = 14
+MAX_DIGITS = 14
 # The fewest digits that programs print by default; a constant such as 20.0 may have had that many.
-FEWEST_PRINTED_DIGITS = 6
+MIN_PRINTED_DIGITS = 6
+# The significant bits of bfloat16, float16, float32 and float64.
+_BITS = (8, 11, 24, 53)
 _VALUES_INSPECTED = 300
+# Fewer different values than this can be evenly spaced, or fit a short float, without having been rounded.
+_MIN_DISTINCT = 8
 
 
-def spacing_of(values: Array) -> Spacing:
-    flat = values.ravel()
-    sample = np.abs(flat[:: max(1, flat.size // _VALUES_INSPECTED)])
-    sample = sample[(sample > 1e-290) & (sample < 1e290)]
-    constant = sample.size == 0 or sample.min() == sample.max()
-    with np.errstate(over="ignore"):
-        single = not constant and bool((sample.astype(np.float32) == sample).all())
+@dataclass(frozen=True)
+class Spacing:
+    """The gap between the values that could have been written, near each given one."""
+
+    bits: int = 53
+    relative: float = 0.0
+    """The last printed place of a number from 1 to 10."""
+    absolute: float = 0.0
+    power: float = 1.0
+    """What was written is the parameter to this power."""
+
+    def __call__(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            written = np.abs(x) ** self.power
+            gap = np.maximum(np.spacing(written) * 2.0 ** (53 - self.bits), self.absolute)
+            if self.relative:
+                gap = np.maximum(gap, self.relative * _leading_place(written))
+            if self.power == 1:
+                return np.asarray(gap)
+            # As a difference of roots, which stays right for a variance that was rounded to 0.
+            ends = np.maximum(written - gap / 2, gap / 4) ** (1 / self.power), (written + gap / 2) ** (1 / self.power)
+            return np.asarray(np.fmax(np.nan_to_num(np.abs(ends[1] - ends[0])), np.spacing(np.abs(x))))
+
+
+def spacing_of(values: Array, power: float = 1.0) -> Spacing:
+    """`values` are as they were written: the parameter to this `power`."""
+    signed = np.unique(values[:: max(1, values.size // _VALUES_INSPECTED)])
+    signed = signed[np.abs(signed) < 1e290]
+    if not (sample := np.abs(signed[np.abs(signed) > 1e-290])).size:
+        return Spacing(power=power)
+    constant, varied = signed.size == 1, signed.size >= _MIN_DISTINCT
     leading = _leading_place(sample)
-    scaled = (sample / leading)[:, None] * 10.0 ** np.arange(MOST_DIGITS)
+    scaled = (sample / leading)[:, None] * 10.0 ** np.arange(MAX_DIGITS)
     whole = np.abs(scaled - np.round(scaled)) <= 4 * np.finfo(float).eps * scaled
-    relative = absolute = 0.0
-    if sample.size and whole.any(axis=1).all():
+    relative, absolute, printing = 0.0, 0.0 if constant else _lattice_step(signed), 0 * sample
+    if whole.any(axis=1).all():
         last_places = 10.0 ** -whole.argmax(axis=1)
-        relative = min(float(last_places.min()), 10.0 ** (1 - FEWEST_PRINTED_DIGITS) if constant else 1)
-        absolute = 0.0 if constant else float((last_places * leading).min())
+        printing = last_places * leading
+        relative = min(float(last_places.min()), 10.0 ** (1 - MIN_PRINTED_DIGITS) if constant else 1)
+        absolute = 0.0 if constant else max(absolute, float(printing.min()))
+    mantissas, exponents = np.frexp(sample)
 
-    def spacing(x: Array) -> Array:
-        binary = np.spacing(np.abs(x)) * (2.0**29 if single else 1)
-        return np.asarray(np.maximum(np.maximum(binary, absolute), relative and relative * _leading_place(x)))
+    def fits(bits: int) -> bool:
+        steps = mantissas * 2.0**bits
+        # A float32 in a text file is the short decimal nearest to it.
+        slack = np.ldexp(printing / 2, bits - exponents) if bits == 24 else 0
+        return bool((np.abs(steps - np.round(steps)) <= slack).all())
 
-    return spacing
+    # Whole numbers and halves fit a short float too, but only a float's gaps grow with its size.
+    short = varied and not absolute > 2.0 ** (exponents.max() - 9)
+    return Spacing(next(filter(fits, _BITS[0 if short else 3 if constant else 2 :])), relative, absolute, power)
+
+
+def _lattice_step(distinct: Array) -> float:
+    """The step of values that were rounded to a multiple of anything, or rescaled after rounding; else 0."""
+    gaps = np.diff(distinct)
+    # Arithmetic on rounded values leaves some that differ only in their last bits.
+    gaps = np.sort(gaps[gaps > 1e-6 * gaps.max()])[:100]
+    multiples = (gaps if len(gaps) >= _MIN_DISTINCT - 1 else distinct) / gaps[0]
+    return float(gaps[0]) if (np.abs(multiples - np.round(multiples)) < 1e-3).all() else 0.0
 
 
 def _leading_place(x: Array) -> Array:

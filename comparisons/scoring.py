@@ -1,43 +1,47 @@
 """Turns draws into scores that are standard normal if the draws are right, allowing for their rounding."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import poch
 
 from truepost.cases.arrays import Array
 from truepost.comparisons.draws import Draws
 from truepost.comparisons.yardstick import BIN_PROBABILITIES, BIN_SCORES, BIN_WIDTH, EDGE_SCORES, Yardstick
 
 # Clipping here moves a variance by 1e-6, and keeps one wild draw from deciding a mean.
-LARGEST_SCORE = 5.0
-_DRAWS_JIGGLED = 200
+MAX_SCORE = 5.0
+# Doubles resolve a bin to about 1e-14 of its width, and eight printed digits to about 1e-7.
+_ROUNDED = 1e-10
+# A draw whose joint scores move by more than this within its rounding says nothing of the dependence.
+_UNRESOLVED = 1.0
 _DRAWS_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Arrays have the shape (column, chain, draw)."""
+    """Arrays have a row for each label, and a column for each draw."""
 
     labels: list[str]
     bins: Array
     marginal: Array
     joint: Array | None
-    """The Rosenblatt scores, where the draws hold every parameter and there are several."""
+    """The Rosenblatt scores, not clipped, where the draws hold every parameter and there are several."""
     smooth: Array
     """Scores that keep nearby draws apart, for finding copies."""
     sharp_edges: Array
-    """For each column and bin edge, whether rounding is too fine to move draws across it."""
+    """For each label and bin edge, whether rounding is too fine to move draws across it."""
     blur: float
     """The variance that rounding adds to the worst score."""
     blurred_label: str
     rounding_steps: Array
-    """For each column, the typical gap between its possible marginal scores."""
+    """For each label, the typical gap between its possible marginal scores."""
 
 
 def score(draws: Draws, yardstick: Yardstick) -> Scores:
-    labels = list(draws.columns)
-    columns, sharp, blurs = {}, [], {}
-    for at, label in enumerate(labels):
+    labels, sharp, blurs, gaps = list(draws.columns), [], {}, {}
+    for label in labels:
         gauge, spacing = yardstick.gauges[label], draws.spacings[label]
         widths = np.diff(gauge.edges)
         narrower = np.minimum(np.append(widths, widths[-1]), np.append(widths[0], widths))
@@ -46,42 +50,71 @@ def score(draws: Draws, yardstick: Yardstick) -> Scores:
         sharp.append(coarseness < 0.5)
         # Rounding and the dither that undoes it each add a twelfth of the squared spacing.
         blurs[label] = float((coarseness * BIN_WIDTH) ** 2 @ BIN_PROBABILITIES[1:]) / 6
-        columns[label] = draws.columns[label]
-        if coarseness.max() > 1e-4:
-            columns[label] = _dithered(columns[label], spacing(columns[label]), gauge.marginal.support(), at)
+        if coarseness.max() > _ROUNDED:
+            gaps[label] = spacing(draws.columns[label])
+    rng = np.random.default_rng(0)
+    columns = _dithered(draws, gaps, yardstick, rng)
     bins = np.stack([yardstick.gauges[label].bins(columns[label]).astype(np.uint8) for label in labels])
     steps = np.sqrt(6 * np.array(list(blurs.values())))
     joint, wanted = None, yardstick.posterior.labels
     if len(wanted) > 1 and columns.keys() >= set(wanted):
         joint = _joint_scores(columns, yardstick)
-        few = {label: values.ravel()[:: max(1, values.size // _DRAWS_JIGGLED)] for label, values in columns.items()}
-        rng = np.random.default_rng(0)
-        jiggled = {label: x + draws.spacings[label](x) * rng.choice([-1, 1], x.shape) for label, x in few.items()}
-        moves = (_joint_scores(jiggled, yardstick) - _joint_scores(few, yardstick)) ** 2
-        for label, move in zip(wanted, np.median(moves, axis=1) / 6, strict=True):
-            blurs[label] = max(blurs[label], float(move))
+        if gaps:
+            others = [_dithered(draws, gaps, yardstick, rng) for _ in range(2)]
+            for label, blur in zip(wanted, _set_aside_unresolved(joint, others, yardstick, rng), strict=True):
+                blurs[label] = max(blurs[label], float(blur))
     smooth = joint
     if smooth is None:
         smooth = np.stack([np.interp(columns[label], yardstick.gauges[label].edges, EDGE_SCORES) for label in labels])
     blurred = max(blurs, key=blurs.__getitem__)
-    return Scores(labels, bins, BIN_SCORES[bins], joint, smooth, np.array(sharp), blurs[blurred], blurred, steps)
+    # The squared norm adds up every score's blur, against a standard error that grows as √d.
+    blur = max(blurs[blurred], sum(blurs.values()) / math.sqrt(len(blurs)))
+    return Scores(labels, bins, BIN_SCORES[bins], joint, smooth, np.array(sharp), blur, blurred, steps)
 
 
-def _dithered(values: Array, spacing: Array, support: tuple[float, float], seed: int) -> Array:
-    """Spread each value over the range that rounds to it. Chains share the noise, so copies stay copies."""
-    noise = np.random.default_rng(seed).random(values.shape[1])
-    low, high = np.clip(values - spacing / 2, *support), np.clip(values + spacing / 2, *support)
-    return np.asarray(low + noise * (high - low))
+def norm_scores(squared_norm: Array, dimension: int) -> Array:
+    """The squared norm of standard normals as a score of mean 0 and variance 1.
+
+    Its cube root is nearly normal (Wilson and Hilferty, 1931), and the moments of that are exact.
+    """
+    first, second = (2**power * poch(dimension / 2, power) for power in (1 / 3, 2 / 3))
+    root = np.cbrt(squared_norm)
+    return np.asarray(np.clip((root - first) / math.sqrt(second - first**2), -MAX_SCORE, MAX_SCORE))
+
+
+def _dithered(draws: Draws, gaps: dict[str, Array], yardstick: Yardstick, rng: np.random.Generator) -> dict[str, Array]:
+    """Spread each rounded value over the range that rounds to it."""
+    columns = dict(draws.columns)
+    for label, gap in gaps.items():
+        support = yardstick.gauges[label].marginal.support()
+        low, high = (np.clip(columns[label] + side * gap, *support) for side in (-0.5, 0.5))
+        columns[label] = low + rng.random(draws.size) * (high - low)
+    return columns
+
+
+def _set_aside_unresolved(
+    joint: Array, others: list[dict[str, Array]], yardstick: Yardstick, rng: np.random.Generator
+) -> Array:
+    """Replace, in `joint`, the conditional scores that rounding has erased, and return each row's blur.
+
+    That happens in a funnel's neck, where a conditional sd is below the rounding step. Other dithers of the
+    same draws show it: two differ by as much as one differs from the values before rounding.
+    """
+    moves = sum((_joint_scores(columns, yardstick) - joint) ** 2 for columns in others) / len(others)
+    assert isinstance(moves, np.ndarray)
+    rows = np.array(yardstick.conditional, dtype=int)
+    erased = np.ix_(rows, np.flatnonzero((moves[rows] > _UNRESOLVED**2).any(axis=0)))
+    joint[erased] = rng.standard_normal(joint[erased].shape)
+    return np.asarray(np.minimum(moves, _UNRESOLVED**2).mean(axis=1))
 
 
 def _joint_scores(columns: dict[str, Array], yardstick: Yardstick) -> Array:
     posterior = yardstick.posterior
-    shape = columns[posterior.labels[0]].shape
-    scores = np.empty((len(posterior.labels), int(np.prod(shape))))
+    scores = np.empty((len(posterior.labels), len(columns[posterior.labels[0]])))
     for start in range(0, scores.shape[1], _DRAWS_AT_ONCE):
         part = slice(start, start + _DRAWS_AT_ONCE)
-        point = posterior.by_name({label: columns[label].reshape(-1)[part] for label in posterior.labels})
+        point = posterior.by_name({label: columns[label][part] for label in posterior.labels})
         with np.errstate(all="ignore"):
             scores[:, part] = posterior.to_scores(point).T
-    np.nan_to_num(scores, copy=False, nan=LARGEST_SCORE)
-    return np.clip(scores, -LARGEST_SCORE, LARGEST_SCORE, out=scores).reshape(-1, *shape)
+    # The limit keeps squares finite, and leaves rounding's effect on a wild score in view.
+    return np.asarray(np.clip(np.nan_to_num(scores, copy=False, nan=MAX_SCORE), -1e100, 1e100, out=scores))

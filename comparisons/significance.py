@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import betainc, ndtri, stdtr, stdtrit
 
 from truepost.cases.arrays import Array
+from truepost.comparisons.far_tails import MAX_VISITS
 from truepost.comparisons.records import Resolution
-from truepost.comparisons.tally import SQUARES, Sort, Tally
+from truepost.comparisons.tally import SQUARES, Sort, Statistic, Tally
 from truepost.comparisons.yardstick import EDGE_PROBABILITIES, Yardstick
 
 FALSE_ALARM_RATE = 1e-3
@@ -17,10 +18,11 @@ FALSE_ALARM_RATE = 1e-3
 SHARES = {
     (Sort.LOCATION,): 0.10,
     (Sort.SPREAD,): 0.32,
-    (Sort.GIVEN_LOCATION, Sort.GIVEN_SPREAD, Sort.CORRELATION, Sort.FUNNEL): 0.04,
-    (Sort.EARLY_LOCATION, Sort.EARLY_SPREAD): 0.01,
+    (Sort.GIVEN_LOCATION, Sort.GIVEN_SPREAD, Sort.CORRELATION, Sort.FUNNEL, Sort.CROSS): 0.04,
+    (Sort.NORM, Sort.NORM_SPREAD): 0.01,
+    (Sort.NORM_FUNNEL, Sort.NORM_CROSS): 0.01,
 }
-ECDF_SHARE = 0.06
+ECDF_SHARE, WINDOW_SHARE, FAR_TAIL_SHARE = 0.06, 0.02, 0.02
 # A resolution promises 90% power. It is worked out for 97%, because τ is itself an estimate.
 _POWER_SCORE = float(ndtri(0.97))
 
@@ -115,9 +117,42 @@ class Tests:
             limits.append(outside)
         return limits[0], limits[1]
 
-    @property
+    @cached_property
+    def window_adjusted(self) -> Array:
+        """For each of the tally's windows."""
+        windows, steps = self.tally.windows, dict(zip(self.tally.labels, self.tally.rounding_steps, strict=True))
+        adjusted = np.array([window.p_value * len(windows) / WINDOW_SHARE for _, window in windows])
+        # Coarse rounding distorts every window alike, unless it leaves a chain only a value or two.
+        usable = [not self.coarse or (name.sort is Sort.LOCATION and steps[name.label] < 1) for name, _ in windows]
+        return np.where(usable, adjusted, np.inf)
+
+    @cached_property
+    def visit_adjusted(self) -> Array:
+        """For each of the tally's visits to far tails."""
+        visits = self.tally.visits
+        least = [
+            np.inf if self.coarse and own.conditional else own.p_values(self.tally.size).min(initial=1)
+            for own in visits
+        ]
+        return np.asarray(np.array(least) * MAX_VISITS * len(visits) / FAR_TAIL_SHARE)
+
+    @cached_property
     def p_value(self) -> float:
-        return float(min(self.adjusted.min(), self.edge_adjusted.min(), 1))
+        parts = self.adjusted, self.edge_adjusted, self.window_adjusted, self.visit_adjusted
+        return min(float(part.min(initial=1)) for part in parts)
+
+    def by_label(self) -> dict[str, float]:
+        """The least adjusted p-value of the statistics that concern each parameter."""
+        tally, least = self.tally, dict(zip(self.tally.labels, self.edge_adjusted.min(axis=1).tolist(), strict=True))
+        named = [
+            *zip(tally.statistics, self.adjusted, strict=True),
+            *zip((name for name, _ in tally.windows), self.window_adjusted, strict=True),
+            *zip((Statistic(Sort.VALUE, own.label) for own in tally.visits), self.visit_adjusted, strict=True),
+        ]
+        for (_, *labels), p in named:
+            for label in filter(None, labels):
+                least[label] = min(least[label], float(p))
+        return least
 
     def threshold(self, at: Array | int) -> Array:
         """How many standard errors a statistic may be off."""

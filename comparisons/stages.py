@@ -16,7 +16,7 @@ from truepost.comparisons.evidence import Evidence, examine
 from truepost.comparisons.phrases import resolution_sentence
 from truepost.comparisons.records import Verdict
 from truepost.comparisons.significance import FALSE_ALARM_RATE, Tests
-from truepost.comparisons.verdict import Judgement, agreement, judge, scarcest
+from truepost.comparisons.verdict import MAX_SPREAD_MISSED, Judgement, agreement, judge, scarcest
 from truepost.comparisons.yardstick import Yardstick
 
 RUN_FALSE_ALARM_RATE = 1e-5
@@ -27,6 +27,8 @@ LARGEST_BATCH = 300_000
 # The cap on one stage's draws, as a multiple of what a sampler as efficient as its defaults needs.
 EFFORT = 20
 MOST_DRAWS = 50_000_000
+# Short chains hide slow mixing, so a later batch's are this long, or as long as the first's.
+_MIN_TOP_UP = 500
 
 type Source = Callable[[int, int], Draws]
 """Gives fresh draws, for a number of draws in each chain and a seed."""
@@ -84,10 +86,12 @@ class _Stages:
         """How many draws the first stage should have in all. It looks at their efficiency, not their error."""
         if self.plan.resolution is None:
             return 0
-        shortfall = max((tests.resolution(self.yardstick).coarsest / self.plan.resolution) ** 2, 1 / scarcest(tests)[0])
+        reached = tests.resolution(self.yardstick)
+        coarseness = max(reached.coarsest / self.plan.resolution, reached.spread / MAX_SPREAD_MISSED)
+        shortfall = max(coarseness**2, 1 / scarcest(tests)[0])
         hopeless = (
             shortfall * evidence.size > 4 * self.plan.most_draws
-            and evidence.size > 4 * evidence.kept.shape[0] * self.plan.draws
+            and evidence.size > 4 * evidence.kept.chains.count * self.plan.draws
         )
         if shortfall <= 1 or hopeless:
             return 0
@@ -97,7 +101,7 @@ class _Stages:
         level = min(FALSE_ALARM_RATE, RUN_FALSE_ALARM_RATE / FALSE_ALARM_RATE / self.plan.cells / 2)
         size = first.size * (4 if first.size < 10**6 else 2)
         try:
-            second = self.gather(size // first.kept.shape[0], level / 100, lambda evidence, tests: size, True)
+            second = self.gather(size // first.kept.chains.count, level / 100, lambda evidence, tests: size, True)
         except _SameDrawsError:
             return doubtful
         judgement = judge(second, self.yardstick, level).amended(stages=2)
@@ -113,6 +117,11 @@ class _Stages:
         if record.verdict is Verdict.PASS and doubtful.tests:
             # A fault has to show in both stages, so the smaller one sets the resolution.
             resolution = doubtful.tests.resolution(self.yardstick)
+            if resolution.spread > MAX_SPREAD_MISSED:
+                reason = (
+                    f"A first sample, too small to pass, showed this and a second did not: {doubtful.record.reasons[0]}"
+                )
+                return judgement.amended(verdict=Verdict.INCONCLUSIVE, reasons=[reason], resolution=None)
             judgement = judgement.amended(
                 resolution=resolution, reasons=[agreement(resolution, second.kept, self.yardstick)]
             )
@@ -133,24 +142,28 @@ class _Stages:
             missing = wanted(evidence, tests) - evidence.size
             if missing <= 0 or tests.p_value < stop_below:
                 break
-            chains = evidence.kept.shape[0]
-            length = min(max(-(-missing // chains), self.plan.draws // 4), self._longest)
+            chains = evidence.kept.chains.count
+            least = max(self.plan.draws // 4, min(self.plan.draws, _MIN_TOP_UP))
+            length = min(max(-(-missing // chains), least), self._longest)
             now = time.monotonic()
             if now - self.started + (now - began) * length * chains / evidence.size > self.plan.seconds:
                 break
             try:
-                evidence = evidence.pooled_with(self._batch(length))
+                more = self._batch(length)
             except _SameDrawsError:
+                break
+            evidence = evidence.pooled_with(more)
+            if more.tally is None:
                 break
         return evidence
 
     def _batch(self, length: int) -> Evidence:
         # Runs of another size would have another bias, so they are repeated and not enlarged.
         draws = self.source(self.plan.draws if self.plan.independent_runs else length, int(self.seeds.integers(2**31)))
-        opening = b"".join(values[0, :50].tobytes() for values in draws.columns.values())
+        opening = b"".join(values[:50].tobytes() for values in draws.columns.values())
         if opening in self.seen:
             self.stuck = True
             raise _SameDrawsError
         self.seen.add(opening)
-        self._longest = max(LARGEST_BATCH // (draws.shape[0] * len(draws.columns)), self.plan.draws)
+        self._longest = max(LARGEST_BATCH // (draws.chains.count * len(draws.columns)), self.plan.draws)
         return examine(draws, self.yardstick, self.plan.independent_runs)

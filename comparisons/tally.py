@@ -4,29 +4,38 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import erf
 
 from truepost.cases.arrays import Array
 from truepost.comparisons.autocorrelation import (
-    FEWEST_BLOCKS,
-    MOST_BLOCKS,
+    MAX_BLOCKS,
+    MIN_BLOCKS,
     autocorrelation_times,
     indicator_times,
+    times_between_runs,
 )
 from truepost.comparisons.draws import Draws
-from truepost.comparisons.scoring import Scores
-from truepost.comparisons.yardstick import BIN_SCORES, Yardstick
+from truepost.comparisons.far_tails import Visits, far_visits
+from truepost.comparisons.scoring import MAX_SCORE, Scores, norm_scores
+from truepost.comparisons.windows import Window, worst_window
+from truepost.comparisons.yardstick import BIN_SCORES, EDGE_SCORES, Yardstick
 
-# The shares of each chain's start that are tested for left-over warm-up.
-EARLY_SHARES = (0.02, 0.1, 0.3)
-# With more parameters than this, only the scale is tested against the others' spread.
-MOST_FOR_ALL_PAIRS = 12
+# With more parameters than this, only the scale is tested against each other's spread.
+MAX_FOR_ALL_PAIRS = 12
+# The joint statistics of one score together get about this many blocks, which bounds their cost.
+_JOINT_BLOCKS = 100_000
 
 
 class Sort(StrEnum):
-    """What a statistic averages, for marginal scores m, joint scores z and values x in posterior sd."""
+    """What a statistic averages, for marginal scores m, joint scores z and values x in posterior sd.
+
+    f is the rank of |z|, r the score of the squared norm of z, and r' that norm without this z. Each has mean 0
+    and variance 1.
+    """
 
     LOCATION = "m"
     SPREAD = "m²"
@@ -34,19 +43,22 @@ class Sort(StrEnum):
     GIVEN_SPREAD = "z²"
     CORRELATION = "z·z'"
     FUNNEL = "z·(z'² − 1)/√2"
-    EARLY_LOCATION = "m, early"
-    EARLY_SPREAD = "m², early"
+    CROSS = "f·f'"
+    NORM = "r"
+    NORM_SPREAD = "r²"
+    NORM_FUNNEL = "z·r'"
+    NORM_CROSS = "f·r'"
     VALUE = "x"
     SQUARE = "x²"
 
 
-SQUARES = (Sort.SPREAD, Sort.GIVEN_SPREAD, Sort.EARLY_SPREAD)
+SQUARES = (Sort.SPREAD, Sort.GIVEN_SPREAD, Sort.NORM_SPREAD)
 """These have mean 1 and variance 2 if the draws are right. The other scores have mean 0 and variance 1."""
 
 
 class Statistic(NamedTuple):
     sort: Sort
-    label: str
+    label: str = ""
     other: str = ""
 
 
@@ -68,9 +80,16 @@ class Tally:
     value_variances: Array
     """Of x and of x², for each label."""
     rounding_steps: Array
+    visits: list[Visits]
+    windows: list[tuple[Statistic, Window]]
+    """The worst window of each score, in each batch."""
 
     def where(self, *sorts: Sort) -> Array:
-        return np.flatnonzero([statistic.sort in sorts for statistic in self.statistics])
+        return np.flatnonzero(np.isin(self._sorts, sorts))
+
+    @cached_property
+    def _sorts(self) -> Array:
+        return np.array([statistic.sort for statistic in self.statistics])
 
     def pooled_with(self, other: "Tally") -> "Tally":
         """Batches are independent, so their sums and their variances add."""
@@ -87,68 +106,99 @@ class Tally:
             sharp_edges=self.sharp_edges & other.sharp_edges,
             size=self.size + other.size,
             value_variances=(1 - share) * self.value_variances + share * other.value_variances,
+            visits=list(map(Visits.pooled_with, self.visits, other.visits)),
+            windows=self.windows + other.windows,
+        )
+
+    def inflated(self, factor: float) -> "Tally":
+        """With every variance multiplied, for dependence between draws that their order does not show."""
+        # Such draws break one visit to a tail into many, so only the furthest still counts.
+        count = 1 if factor > 1.01 else None
+        return replace(
+            self,
+            times=self.times * factor,
+            edge_times=self.edge_times * factor,
+            visits=[replace(own, tails=own.tails[:count], peaks=own.peaks[:count]) for own in self.visits],
+            windows=[(name, replace(own, deviation=own.deviation / math.sqrt(factor))) for name, own in self.windows],
         )
 
 
-def tally(draws: Draws, scores: Scores, yardstick: Yardstick, independent_runs: bool, repeats: float) -> Tally:
-    """`repeats` is how many times a typical draw was copied, which multiplies every variance."""
-    chains, length = draws.shape
+def tally(draws: Draws, scores: Scores, yardstick: Yardstick, independent_runs: bool) -> Tally:
+    chains = draws.chains
     statistics: list[Statistic] = []
     parts: list[Array] = []
 
-    def add(named: list[Statistic], series: Array, times: tuple[Array, Array]) -> None:
+    def add(named: list[Statistic], series: Array, blocks: int = MAX_BLOCKS) -> None:
+        between = independent_runs and chains.count > 1
+        times = times_between_runs(series, chains) if between else autocorrelation_times(series, chains, blocks)
+        if named[0].sort is Sort.NORM and np.ptp(series[0]) < 1e-6:
+            # Draws that move, and keep their norm to the last digit, are on a shell and not merely slow.
+            times[0][:] = 1
         statistics.extend(named)
-        parts.append(np.stack([np.full(len(named), series[0].size), series.mean(axis=(1, 2)), *times]))
+        parts.append(np.stack([np.full(len(named), chains.size), series.mean(axis=1), *times]))
 
-    variances = []
-    for at, label in enumerate(scores.labels):
-        gauge, m = yardstick.gauges[label], scores.marginal[at]
+    variances, windows = [], []
+    for label, m, bins in zip(scores.labels, scores.marginal, scores.bins, strict=True):
+        gauge = yardstick.gauges[label]
         x = np.clip((draws.columns[label] - gauge.median) / gauge.unit, -1e50, 1e50)
         series = np.stack([m, m * m, x, x * x])
-        named = [Statistic(sort, label) for sort in (Sort.LOCATION, Sort.SPREAD, Sort.VALUE, Sort.SQUARE)]
-        add(named, series, autocorrelation_times(series, independent_runs))
-        variances.append(series[2:].var(axis=(1, 2)))
+        add([Statistic(sort, label) for sort in (Sort.LOCATION, Sort.SPREAD, Sort.VALUE, Sort.SQUARE)], series)
+        variances.append(series[2:].var(axis=1))
         if not independent_runs:
-            late_times, freedom = autocorrelation_times(series[:2, :, length // 2 :], False)
-            for share in EARLY_SHARES:
-                window = math.ceil(share * length)
-                named = [Statistic(sort, label, str(share)) for sort in (Sort.EARLY_LOCATION, Sort.EARLY_SPREAD)]
-                add(named, series[:2, :, :window], (np.clip(late_times, 1, window), freedom))
-    blocks = max(FEWEST_BLOCKS, min(MOST_BLOCKS, 100_000 // (chains * len(scores.labels))))
-    for named, series in _joint_series(scores, yardstick):
-        add(named, series, autocorrelation_times(series, independent_runs, blocks))
+            centre = (gauge.moments[0] - gauge.median) / gauge.unit
+            values = x - centre if math.isfinite(gauge.moments[1]) else m
+            windows.append((Statistic(Sort.LOCATION, label), worst_window(bins, values, chains)))
+    if scores.joint is not None:
+        z = np.clip(scores.joint, -MAX_SCORE, MAX_SCORE)
+        blocks = max(MIN_BLOCKS, min(MAX_BLOCKS, _JOINT_BLOCKS // (chains.count * len(z))))
+        for named, series in _joint_series(z, yardstick):
+            add(named, series, blocks)
+            if named[0].sort in (Sort.GIVEN_LOCATION, Sort.NORM) and not independent_runs:
+                windows.append((named[0], worst_window(np.searchsorted(EDGE_SCORES, series[0]), series[0], chains)))
     sizes, means, times, freedom = np.hstack(parts)
-    counts = np.array([np.bincount(bins.ravel(), minlength=len(BIN_SCORES)) for bins in scores.bins])
-    edge_times = np.array([indicator_times(bins, len(BIN_SCORES), independent_runs) for bins in scores.bins])
+    counts = np.array([np.bincount(bins, minlength=len(BIN_SCORES)) for bins in scores.bins])
+    edge_times = np.array([indicator_times(bins, len(BIN_SCORES), chains, independent_runs) for bins in scores.bins])
+    # Any slow score can carry another out to its tail again and again.
+    slowest = max((window.tau for _, window in windows), default=math.inf)
     return Tally(
         statistics,
         sizes,
         means,
-        times * repeats,
+        times,
         freedom,
         scores.labels,
         counts.cumsum(axis=1)[:, :-1],
-        edge_times * repeats,
+        edge_times,
         scores.sharp_edges,
         draws.size,
         np.array(variances),
         scores.rounding_steps,
+        far_visits(draws, scores, yardstick, slowest),
+        windows,
     )
 
 
-def _joint_series(scores: Scores, yardstick: Yardstick) -> Iterator[tuple[list[Statistic], Array]]:
-    if scores.joint is None:
-        return
-    z, labels = scores.joint, yardstick.posterior.labels
+def _joint_series(z: Array, yardstick: Yardstick) -> Iterator[tuple[list[Statistic], Array]]:
+    labels, squares = yardstick.posterior.labels, z * z
+    r = norm_scores(total := squares.sum(axis=0), len(labels))
+    folded = math.sqrt(12) * (erf(np.abs(z) / math.sqrt(2)) - 0.5)
+    yield [Statistic(Sort.NORM), Statistic(Sort.NORM_SPREAD)], np.stack([r, r * r])
     for at in yardstick.conditional:
         yield (
             [Statistic(sort, labels[at]) for sort in (Sort.GIVEN_LOCATION, Sort.GIVEN_SPREAD)],
-            np.stack([z[at], z[at] ** 2]),
+            np.stack([z[at], squares[at]]),
         )
     for at, label in enumerate(labels):
         if later := labels[at + 1 :]:
             yield [Statistic(Sort.CORRELATION, label, other) for other in later], z[at] * z[at + 1 :]
-        if len(labels) <= MOST_FOR_ALL_PAIRS or label == yardstick.posterior.scale:
-            others = [index for index in range(len(labels)) if index != at]
+            yield [Statistic(Sort.CROSS, label, other) for other in later], folded[at] * folded[at + 1 :]
+        others = [index for index in range(len(labels)) if index != at]
+        if len(labels) <= MAX_FOR_ALL_PAIRS or label == yardstick.posterior.scale:
             named = [Statistic(Sort.FUNNEL, label, labels[index]) for index in others]
-            yield named, z[at] * (z[others] ** 2 - 1) / math.sqrt(2)
+            yield named, z[at] * (squares[others] - 1) / math.sqrt(2)
+        if len(others) > 1:
+            rest = norm_scores(total - squares[at], len(others))
+            yield (
+                [Statistic(Sort.NORM_FUNNEL, label), Statistic(Sort.NORM_CROSS, label)],
+                np.stack([z[at], folded[at]]) * rest,
+            )

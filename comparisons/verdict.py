@@ -1,6 +1,6 @@
 """Turns evidence into a verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,20 +8,28 @@ from truepost.analytic.posterior import Posterior
 from truepost.cases.errors import listed
 from truepost.comparisons import estimates
 from truepost.comparisons.draws import Draws
-from truepost.comparisons.evidence import FEWEST_DRAWS, Evidence, examine
+from truepost.comparisons.evidence import MIN_DRAWS, Evidence, examine
 from truepost.comparisons.explain import advice_for, explain
 from truepost.comparisons.matching import find_draws
-from truepost.comparisons.phrases import resolution_sentence
+from truepost.comparisons.phrases import percent, resolution_sentence, rounded_up
 from truepost.comparisons.records import Parameter, Record, Resolution, Verdict
 from truepost.comparisons.significance import FALSE_ALARM_RATE, Tests
 from truepost.comparisons.tally import Sort
 from truepost.comparisons.yardstick import Yardstick
 
 # Below these, the estimate of the Monte Carlo error is itself too rough to pass anything on.
-FEWEST_EFFECTIVE_DRAWS = {Sort.LOCATION: 200, Sort.SPREAD: 100}
+MIN_EFFECTIVE_DRAWS = {Sort.LOCATION: 200, Sort.SPREAD: 100, Sort.NORM: 50}
 # Correct samples with an ESS of 1,000 often exceed the usual 1.01.
-LARGEST_R_HAT = 1.05
-MOST_REASONS = 4
+MAX_R_HAT = 1.05
+# Draws that could not have shown an error of this share in spread earn no pass.
+MAX_SPREAD_MISSED = 1 / 3
+# The τ that draws with no chains may be hiding. NUTS's is seldom more, and Metropolis's repeats give it away.
+HIDDEN_TAU = 10
+MAX_REASONS = 4
+_EXPORT_CHAINS = (
+    "Export the draws with their chains, in order: in R, posterior::as_draws_df(fit) or extract(fit, permuted ="
+    " FALSE); in emcee, get_chain() without flat=True. If they are independent, give them the shape (1, draw)."
+)
 _MORE_DRAWS = "Run the chains for longer."
 
 
@@ -41,11 +49,15 @@ class Judgement:
 
 
 def check_draws(
-    source: Any, posterior: Posterior, names: Mapping[str, str] | None = None, independent_runs: bool = False
+    source: Any,
+    posterior: Posterior,
+    names: Mapping[str, str] | None = None,
+    independent_runs: bool = False,
+    only: Iterable[str] | None = None,
 ) -> Judgement:
     """The verdict on a fixed set of draws."""
     yardstick = Yardstick.of(posterior)
-    return judge(examine(find_draws(source, posterior, names), yardstick, independent_runs), yardstick)
+    return judge(examine(find_draws(source, posterior, names, only), yardstick, independent_runs), yardstick)
 
 
 def judge(evidence: Evidence, yardstick: Yardstick, level: float = FALSE_ALARM_RATE) -> Judgement:
@@ -55,8 +67,15 @@ def judge(evidence: Evidence, yardstick: Yardstick, level: float = FALSE_ALARM_R
     if evidence.defects or (tests and tests.p_value < level):
         findings = explain(evidence, tests, yardstick, parameters)
         verdict, advice = Verdict.FAIL, advice_for(findings)
-        reasons = [finding.sentence for finding in findings[:MOST_REASONS]]
-    elif doubt := _doubt(evidence, tests, parameters):
+        reasons = [finding.sentence for finding in findings[:MAX_REASONS]]
+        if tests and evidence.may_be_permuted and not evidence.defects:
+            lenient = replace(tests, tally=tests.tally.inflated(HIDDEN_TAU))
+            if lenient.p_value >= level:
+                verdict, advice, tests = Verdict.INCONCLUSIVE, _EXPORT_CHAINS, lenient
+                reasons = [
+                    f"The draws came with no chains, and hidden autocorrelation could explain this: {reasons[0]}"
+                ]
+    elif doubt := _doubt(evidence, tests, parameters, yardstick):
         verdict, reasons, advice = Verdict.INCONCLUSIVE, [doubt[0]], doubt[1]
     else:
         assert tests is not None
@@ -74,7 +93,7 @@ def judge(evidence: Evidence, yardstick: Yardstick, level: float = FALSE_ALARM_R
         p_value=tests.p_value if tests and not evidence.coarse and not evidence.defects else None,
         parameters=parameters,
         efficiency=estimates.efficiency(evidence, yardstick, parameters),
-        chains=evidence.kept.shape[0],
+        chains=evidence.kept.chains.count,
         total_draws=evidence.size,
         divergences=evidence.divergences,
     )
@@ -91,18 +110,20 @@ def scarcest(tests: Tests) -> tuple[float, str, float]:
     return min(
         (
             float(tests.effective_sizes[at]) / fewest,
-            tests.tally.statistics[at].label,
+            tests.tally.statistics[at].label or "the distance from the centre",
             float(tests.effective_sizes[at]),
         )
-        for sort, fewest in FEWEST_EFFECTIVE_DRAWS.items()
+        for sort, fewest in MIN_EFFECTIVE_DRAWS.items()
         for at in tests.tally.where(sort)
     )
 
 
-def _doubt(evidence: Evidence, tests: Tests | None, parameters: dict[str, Parameter]) -> tuple[str, str] | None:
+def _doubt(
+    evidence: Evidence, tests: Tests | None, parameters: dict[str, Parameter], yardstick: Yardstick
+) -> tuple[str, str] | None:
     """Why draws that did not fail can't pass either, and what to try."""
     if tests is None:
-        return f"Chains of fewer than {FEWEST_DRAWS} draws are too short to judge.", _MORE_DRAWS
+        return f"Chains of fewer than {MIN_DRAWS} draws are too short to judge.", _MORE_DRAWS
     if evidence.coarse:
         return (
             f"The draws of {evidence.blurred_label} are rounded too coarsely to judge: their floating point "
@@ -110,16 +131,27 @@ def _doubt(evidence: Evidence, tests: Tests | None, parameters: dict[str, Parame
             "Save the draws with more digits, or centre and rescale the data.",
         )
     r_hat, label = max((parameter.r_hat or 0, label) for label, parameter in parameters.items())
-    if r_hat > LARGEST_R_HAT:
+    if r_hat > MAX_R_HAT:
         return (
             f"The chains have not mixed: R-hat is {r_hat:.3g} for {label}.",
             "Run the chains for longer, or reparameterise the model.",
         )
+    for name, window in tests.tally.windows:
+        if window.slow_chain is not None and name.sort is Sort.LOCATION:
+            return (
+                f"Chain {window.slow_chain + 1} hardly moves in {name.label}, while the others mix well.",
+                "Compare that chain's step size and tuning with the others'.",
+            )
     share, label, size = scarcest(tests)
     if share < 1:
         return (
             f"Too few effective draws to judge: {size:.0f} for {label}, where {size / share:.0f} are needed.",
             _MORE_DRAWS,
+        )
+    if (spread := tests.resolution(yardstick).spread) > MAX_SPREAD_MISSED:
+        return (
+            f"Too few effective draws to judge the spread: an error of {percent(rounded_up(spread))} could be missed.",
+            "Run the chains for longer. If HMC's draws hop from side to side, jitter its path length.",
         )
     return None
 

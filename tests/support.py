@@ -22,6 +22,13 @@ def tapwater_draws(seed, chains=4, draws=1000, correlation=0.0):
     return {"mu": 45.842830188679244 + second * sigma / np.sqrt(53), "sigma": sigma}
 
 
+def autoregressive(rng, shape, correlation=0.0):
+    """Stationary standard normal chains, as (chain, draw, ...)."""
+    noise = rng.standard_normal(shape)
+    noise[:, 1:] *= np.sqrt(1 - correlation**2)
+    return signal.lfilter([1], [1, -correlation], noise, axis=1)
+
+
 def modules_imported_by(*arguments, cwd=None):
     """The top-level modules that a command has loaded when it ends."""
     code = (

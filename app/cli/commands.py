@@ -109,12 +109,16 @@ def exact(
 @with_groups
 def check(
     files: Annotated[
-        list[Path], Argument(help="ArviZ NetCDF, CmdStan CSV, CODA or plain CSV files.", show_default=False)
+        list[Path],
+        Argument(help="Files or folders: NetCDF, Zarr, CmdStan CSV, CODA or plain tables.", show_default=False),
     ],
     *,
     case: Annotated[str | None, Option(help="A built-in case, or a study file with one case.")] = None,
     problem: Problem,
     names: Names = None,
+    only: Annotated[
+        list[str] | None, Option(help="Check just this parameter, and leave out the rest. Repeat it for several.")
+    ] = None,
     independent_runs: Annotated[
         bool, Option("--independent-runs", help="Each chain is the particles of one SMC run.")
     ] = False,
@@ -136,7 +140,9 @@ def check(
     checked = inputs.one_job([case] if case else [], problem if problem.data else replace(problem, decimal=None)).case
     with outputs.progress("Checking"):
         draws = read_draws(files, None if problem.data else problem.decimal)
-        result = api.check(draws, checked, names=inputs.name_map(names), independent_runs=independent_runs)
+        result = api.check(
+            draws, checked, names=inputs.name_map(names), only=only or None, independent_runs=independent_runs
+        )
         run = save_results(
             Run(verdict=result.verdict, results=[result.record], command=inputs.command_line()), [result], out
         )

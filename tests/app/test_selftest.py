@@ -25,6 +25,15 @@ EXPLANATIONS = {
     "SD taken for precision": "mu is .* too high",
     "Right marginals, wrong dependence": "dependence",
     "A tail never visited": "sigma .*below",
+    "A few wild draws": r"mu reaches .*, [45]\d\d sd from the exact median",
+    "One chain of 16 off": "In chain 1, .* mu is .* too high",
+    "One chain of 64 stalls": "Chain 1 stalls .* for 998 draws",
+    "The last tenth drifts": r"the last \d+ draws of each chain, .* mu is .* too high",
+    "51 spreads 2% too narrow": "too narrow",
+    "Draws on a shell": "shell",
+    "An X shape": "shape of an X",
+    "Resonating HMC": "could be missed",
+    "A variance that is not the sd squared": "sigma2 and sigma disagree",
     "A mode never visited": "No chain visited the mode that holds 98% of the mass",
 }
 

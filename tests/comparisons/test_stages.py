@@ -98,3 +98,21 @@ def test_a_misnamed_parameter_does_not_go_unchecked():
         with pytest.raises(tp.DataError, match="no draws of sigma, only mu, sd"):
             assert_posterior(draws, "tapwater")
     assert assert_posterior({"mu": mu}, "tapwater")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_short_top_up_batch_discards_nothing(seed):
+    sizes = []
+
+    def source(draws, own_seed):
+        sizes.append(64 * draws)
+        return find_draws(tapwater_draws(own_seed, 64, draws), POSTERIOR)
+
+    record = judge_in_stages(source, Yardstick.of(POSTERIOR), Plan(50, seed, 0.1)).record
+    assert (record.verdict, record.total_draws) == ("pass", sum(sizes))
+    assert len(sizes) > 1
+
+
+def test_a_coarse_resolution_is_still_sampled_until_it_can_pass():
+    result = assert_posterior(lambda n, s: tapwater_draws(s, 1, n, -0.95), "tapwater", resolution=0.9, seed=1)
+    assert result.resolution.spread <= 1 / 3

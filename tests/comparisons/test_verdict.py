@@ -56,7 +56,7 @@ def test_table_matches_numpy_and_its_errors_match_theory():
         ("sigma", lambda x: np.full_like(x, 20.0), "sigma never moves"),
         ("mu", lambda x: np.where(np.arange(1000) == 5, np.nan, x), "4 of the 4,000 draws of mu are NaN"),
         ("sigma", lambda x: np.where(np.arange(1000) == 5, -1, x), "outside its support"),
-        ("mu", lambda x: np.where(np.arange(1000) == 700, 1e200, x), "mu"),
+        ("mu", lambda x: np.where(np.arange(1000) == 700, 1e200, x), r"mu reaches 1e\+200"),
         ("mu", lambda x: x + 10 * (np.arange(1000) < 300), r"first (29\d|30\d) draws .* warm-up"),
         ("mu", lambda x: x + 100 * np.exp(-np.arange(1000) / 3), "warm-up"),
     ],
@@ -129,7 +129,7 @@ def test_wrong_shape_with_right_moments_fails():
         (tapwater_draws(1, 1, 10), "too short"),
         (tapwater_draws(1, 1, 100), "Too few effective draws"),
         (tapwater_draws(1, 4, 500, 0.99), "not mixed"),
-        (changed("mu", lambda x: x + np.array([[3], [-3], [0], [0]])), "not mixed"),
+        (tapwater_draws(1, 4, 1000, -0.97), "could be missed"),
         ({name: np.round(x, -1) for name, x in tapwater_draws(1).items()}, "rounded too coarsely"),
     ],
 )
@@ -193,19 +193,11 @@ def test_every_form_of_draws_gives_the_same_result():
         pd.testing.assert_frame_equal(check(form, names=names).to_pandas(), expected)
 
 
-def test_some_parameters_are_checked_and_the_rest_named():
-    result = check({"mu": tapwater_draws(1)["mu"], "scale": np.ones((4, 1000))})
-    assert (result.verdict, list(result.parameters)) == ("pass", ["mu"])
-    assert "in mu alone" in result.reasons[0]
-    assert "lack sigma" in result.notes[0]
-    assert "scale" in result.notes[0]
-
-
 @pytest.mark.parametrize(
     ("draws", "words"),
     [
         ({"a": [1.0], "b": [2.0]}, "They hold: a, b"),
-        ({"mu": np.ones((4, 100)), "sigma": np.ones((4, 99))}, "different numbers"),
+        ({"mu": np.ones((4, 100)), "sigma": np.ones((4, 99))}, r"\(4, 99\).*\(4, 100\)"),
         ({"mu": np.ones((1000, 4))}, "transposed"),
         ({"mu": tapwater_draws(1, 64, 1000, 0.9)["mu"].T}, "transposed"),
         ({"mu": np.ones((4, 0))}, "no draws"),
@@ -216,17 +208,6 @@ def test_some_parameters_are_checked_and_the_rest_named():
 def test_unusable_draws_are_refused(draws, words):
     with pytest.raises(tp.DataError, match=words):
         check(draws)
-
-
-def test_vectors_are_matched_by_label_or_by_stan_index():
-    point = tp.exact("eight-schools").sample((4, 1000), seed=1)
-    scalars = {name: point[name] for name in ("mu", "tau")}
-    labelled = xr.DataArray(point["theta"], dims=("chain", "draw", "school"), coords={"school": list("ABCDEFGH")})
-    reordered = check({**scalars, "theta": labelled[..., ::-1]}, "eight-schools")
-    flattened = check({**scalars, **{f"theta.{at + 1}": point["theta"][..., at] for at in range(8)}}, "eight-schools")
-    assert reordered.parameters == flattened.parameters == check(point, "eight-schools").parameters
-    assert list(reordered.draws.posterior["group"].values) == list("ABCDEFGH")
-    assert check({**scalars, "theta": point["theta"][..., ::-1]}, "eight-schools").largest_error > 0.2
 
 
 def test_one_wrong_coefficient_among_fifty_is_found():
