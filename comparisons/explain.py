@@ -83,8 +83,8 @@ def explain(
     if outliers and outliers[0].kind == "warm-up" and not local:
         return outliers + findings
     # A wrong marginal moves the joint statistics too, so they are named only where they are far plainer.
-    if (least := min(entry[0] for entry in described)) > 1e-20 and len(findings) == len(whole):
-        findings += _dependence(tests, 1e-6 * least**3, "The parameters'")
+    if all(-entry[1] < 0.5 for entry in described) and len(findings) == len(whole):
+        findings += _dependence(tests, 1e-6 * min(entry[0] for entry in described) ** 3, "The parameters'")
     return findings
 
 

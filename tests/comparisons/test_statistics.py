@@ -21,9 +21,10 @@ def test_tau_is_that_of_an_autoregression_and_as_noisy_as_stated(correlation, le
     rng, chains = np.random.default_rng(1), Chains(np.array(lengths))
     series = np.hstack([autoregressive(rng, (100, length), correlation) for length in lengths])
     tau, df = autocorrelation_times(series, chains)
-    # Geyer's estimate errs on the long side.
-    assert 0.97 < tau.mean() * (1 - correlation) / (1 + correlation) < 1.15
-    assert tau.std() / tau.mean() < 1.3 * np.sqrt(2 / df.mean())
+    ratios = tau * (1 - correlation) / (1 + correlation)
+    assert ratios.mean() == pytest.approx(1, abs=0.1)
+    # It is an estimate that is too short which causes false alarms.
+    assert np.quantile(ratios, 0.05) > stats.chi2.ppf(0.01, df.mean()) / df.mean()
 
 
 def test_tau_agrees_with_arviz():
