@@ -22,7 +22,8 @@ def test_tau_is_that_of_an_autoregression_and_as_noisy_as_stated(correlation, le
     series = np.hstack([autoregressive(rng, (100, length), correlation) for length in lengths])
     tau, df = autocorrelation_times(series, chains)
     ratios = tau * (1 - correlation) / (1 + correlation)
-    assert ratios.mean() == pytest.approx(1, abs=0.1)
+    # Geyer's estimate stops only at a negative sum, so it errs on the long side.
+    assert 0.97 < ratios.mean() < 1.15
     # It is an estimate that is too short which causes false alarms.
     assert np.quantile(ratios, 0.05) > stats.chi2.ppf(0.01, df.mean()) / df.mean()
 
