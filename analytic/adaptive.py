@@ -34,6 +34,8 @@ _NOISE_OF_DOUBLES = 1e-11
 type LogDensity = Callable[..., Array]
 type Emphasis = Callable[[Array, float], Array]
 """Given coordinates and the peak's, the weight that each moment wanted puts on them, as rows."""
+type Resolution = Callable[[Array], Array]
+"""How far rounding may move each coordinate, on an axis whose prior may have spikes and steps."""
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,15 @@ class Grid:
         return np.asarray(panels.integrals_and_errors(rows, self.edges[1 - axis])[0].sum(axis=1))
 
 
-def integrate(log_density: LogDensity, edges: Sequence[Array], emphases: Sequence[Emphasis]) -> Grid:
+def integrate(
+    log_density: LogDensity,
+    edges: Sequence[Array],
+    emphases: Sequence[Emphasis],
+    resolutions: Sequence[Resolution | None] = (),
+) -> Grid:
     """Refine the starting `edges` of each axis until the density is resolved, or raise `AccuracyError`."""
     edges, precision = list(edges), np.dtype(float)
+    rough = {axis: resolution for axis, resolution in enumerate(resolutions) if resolution}
     for round_number in range(MOST_ROUNDS):
         points = [panels.nodes(axis) for axis in edges]
         if np.prod([len(axis) for axis in points]) > MOST_POINTS:
@@ -71,17 +79,23 @@ def integrate(log_density: LogDensity, edges: Sequence[Array], emphases: Sequenc
         if not np.isfinite(top):
             raise AccuracyError("The posterior's density is zero everywhere, infinite or not a number.")
         pieces = _around_hidden_peaks(logs, points, top)
+        for axis, resolution in rough.items():
+            pieces[axis][is_sliver(edges[axis], resolution)] = 1
         if all(axis.max() == 1 for axis in pieces):
             noise = float(np.finfo(precision).eps) * abs(top)
             if round_number >= _ROUND_TO_MEASURE_NOISE:
-                noise += _rounding_noise(log_density, edges, peak, precision)
+                noise += _rounding_noise(log_density, edges, _heaviest(logs, points) if rough else peak, precision)
             if noise > _NOISE_OF_DOUBLES and precision != np.longdouble:
                 precision = np.dtype(np.longdouble)
                 continue
             if noise > LARGEST_ERROR:
                 break
             weights = [np.atleast_2d(weigh(u, u[at])) for weigh, u, at in zip(emphases, points, peak, strict=True)]
-            fit = _Fit(np.maximum(logs - top, -1e300).astype(float), edges, weights, noise)
+            for axis in rough:
+                # Beside a spike, very little mass can make most of the variance.
+                steps = np.minimum(np.abs(points[axis] - points[axis][peak[axis]]), 1) / LARGEST_ERROR
+                weights[axis] = np.vstack([weights[axis], 1 + steps**2])
+            fit = _Fit(np.maximum(logs - top, -1e300).astype(float), edges, weights, noise, rough)
             if fit.resolved:
                 if (grid := fit.grid(top)).error > LARGEST_ERROR:
                     break
@@ -91,8 +105,13 @@ def integrate(log_density: LogDensity, edges: Sequence[Array], emphases: Sequenc
     raise AccuracyError(
         f"The exact posterior can't be computed to {LARGEST_ERROR:g}: its density is too sharp for "
         "double precision. This happens when a very large sample contradicts a very tight prior, "
-        "or when a prior's density is infinite at a bound."
+        "or when a prior's density is infinite at a bound or has too narrow a spike."
     )
+
+
+def is_sliver(edges: Array, resolution: Resolution) -> Array:
+    """Which panels are so narrow that rounding jumbles their nodes. A step of the prior ends up in one."""
+    return np.asarray(np.diff(edges) < 1e4 * resolution(edges[1:]))
 
 
 def _evaluate(log_density: LogDensity, points: Sequence[Array], precision: np.dtype) -> Array:
@@ -130,6 +149,14 @@ def _around_hidden_peaks(logs: Array, points: Sequence[Array], top: float) -> li
     return pieces
 
 
+def _heaviest(logs: Array, points: Sequence[Array]) -> tuple[np.intp, ...]:
+    """The node that stands for most mass. The highest may be on a step, or on a spike of no weight."""
+    with np.errstate(divide="ignore"):
+        gaps = (np.diff(u, prepend=u[0], append=u[-1]) for u in points)
+        lengths = np.ix_(*(np.log(np.maximum(np.minimum(gap[1:], gap[:-1]), 0)) for gap in gaps))
+    return np.unravel_index(np.argmax(logs + sum(lengths)), logs.shape)
+
+
 def _rounding_noise(
     log_density: LogDensity, edges: Sequence[Array], peak: Sequence[np.intp], precision: np.dtype
 ) -> float:
@@ -147,7 +174,9 @@ def _rounding_noise(
 class _Fit:
     """How well polynomials fit each cell, once the empty ends of each axis are dropped."""
 
-    def __init__(self, logs: Array, edges: Sequence[Array], weights: Sequence[Array], noise: float) -> None:
+    def __init__(
+        self, logs: Array, edges: Sequence[Array], weights: Sequence[Array], noise: float, rough: dict[int, Resolution]
+    ) -> None:
         self.noise, self.edges = noise, list(edges)
         weights = self._drop_empty_ends(logs, weights)
         self.mass, errors = _cell_integrals(self.density, self.edges)
@@ -164,11 +193,29 @@ class _Fit:
             share = np.minimum(self.mass * most / moment, 1)
             allowed = np.minimum(allowed, tolerance * (np.sqrt(share) + 1e-6) * moment / most)
         allowed = np.maximum(allowed, (noise + 1e-14) * self.mass)
+        # No cut helps where the misfit is that of rounded coordinates, as at a step or on a narrow spike.
+        self.blur = np.zeros_like(self.mass)
+        for axis, resolution in rough.items():
+            blur, factor = self._blur(axis, resolution), np.where(is_sliver(self.edges[axis], resolution), 1, 4)
+            self.blur += blur
+            allowed = allowed + blur * (np.expand_dims(factor, 1 - axis) if logs.ndim == 2 else factor)
         self.pieces = []
         for axis, error in enumerate(self.errors):
             excess = (error / allowed).swapaxes(0, axis).reshape(error.shape[axis], -1).max(axis=1)
             self.pieces.append(1 + (excess > 1) + (excess > 1e5) + (excess > 1e8))
         self.resolved = all(cuts.max() == 1 for cuts in self.pieces)
+
+    def _blur(self, axis: int, resolution: Resolution) -> Array:
+        """The mass that rounding the coordinates of one axis can move in each cell."""
+        at_edges = resolution(self.edges[axis])
+        rows = self.density.swapaxes(axis, -1)
+        moved = np.abs(np.diff(panels.by_panel(rows))).sum(axis=-1)
+        # A bound is a step too.
+        moved[..., [0, -1]] += rows[..., [0, -1]]
+        moved *= np.minimum(at_edges[1:], at_edges[:-1]) / self.total
+        if moved.ndim == 1:
+            return np.asarray(moved)
+        return panels.integrals_and_errors(moved.T, self.edges[1 - axis])[0].swapaxes(0, axis)
 
     def _drop_empty_ends(self, logs: Array, weights: Sequence[Array]) -> list[Array]:
         emphasised = logs
@@ -186,10 +233,20 @@ class _Fit:
         self.density = np.exp(np.maximum(logs[tuple(kept)], -600))
         return [weight[:, part] for weight, part in zip(weights, kept, strict=True)]
 
+    def _tails(self) -> Array:
+        """For each cell, the least tail probability that it is part of. A sliver's own mass would say nothing."""
+        tails = np.ones_like(self.mass)
+        for axis in range(tails.ndim):
+            own = self.mass.sum(axis=tuple({0, tails.ndim - 1} - {axis}), keepdims=True)
+            below = np.cumsum(own, axis=axis)
+            tails = np.minimum(tails, np.minimum(below, 1 - below + own))
+        return tails
+
     def grid(self, top: float) -> Grid:
         errors = np.sum(self.errors, axis=0)
+        errors, share = (errors + self.blur, self._tails()) if self.blur.any() else (errors, self.mass)
+        error = float((errors / np.sqrt(np.maximum(share, 1e-3))).sum()) + self.noise + self.tolerance
         by_axis = tuple(errors.sum(axis=1 - axis) for axis in (0, 1)) if errors.ndim == 2 else (errors,)
-        error = float((errors / np.sqrt(np.maximum(self.mass, 1e-3))).sum()) + self.noise + self.tolerance
         return Grid(tuple(self.edges), self.density / self.total, top + np.log(self.total), by_axis, error)
 
 

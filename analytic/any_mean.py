@@ -36,7 +36,10 @@ class AnyMeanPosterior(GridPosterior):
         self.mean_axis = MeanAxis(prior, centres, unit, reach)
         emphasis = partial(self.mean_axis.emphasis, order=highest_moment(self.mu_tail_index))
         grid = adaptive.integrate(
-            self._log_density, [scale_axis.edges, self.mean_axis.edges], [scale_axis.emphasis, emphasis]
+            self._log_density,
+            [scale_axis.edges, self.mean_axis.edges],
+            [scale_axis.emphasis, emphasis],
+            [scale_axis.resolution, self.mean_axis.resolution],
         )
         self.mean_axis.settle_origin(panels.nodes(grid.edges[1]), grid.marginal(1))
         self._mu_table = _MeanMarginal(grid, self.mean_axis, self.mu_tail_index, self)
@@ -66,8 +69,10 @@ class AnyMeanPosterior(GridPosterior):
         v, v_weights = panels.gauss_rule(self.grid.edges[1])
         with np.errstate(all="ignore"):
             given = np.exp(self._log_density(t[:, None], v) - self.grid.log_total) * v_weights
-        offsets, weights = condensed(axis.offset(v), given * (t_weights / given.sum(axis=1))[:, None])
-        return Mixture(weights, axis.origin, offsets, sigmas[:, None], self._predictive_moments)
+        # Beside a step in the prior of σ, a point of the rule may have no density.
+        live = given.sum(axis=1) > 0
+        offsets, weights = condensed(axis.offset(v), given[live] * (t_weights[live] / given[live].sum(axis=1))[:, None])
+        return Mixture(weights, axis.origin, offsets, sigmas[live, None], self._predictive_moments)
 
     @cached_property
     def prior(self) -> Posterior | None:

@@ -1,6 +1,7 @@
 """The beta distribution, accurate at any shapes."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from truepost.analytic import adaptive
 from truepost.analytic.densities import BUILT_IN
 from truepost.analytic.marginal import ClosedForm, Marginal
 from truepost.analytic.scale_axis import ScaleAxis, ScalePrior
+from truepost.analytic.special import LOG_ROOT_TWO_PI, stirling_remainder
 from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array
 
@@ -24,17 +26,26 @@ def beta_marginal(alpha: float, beta: float) -> Marginal:
 
 def odds_of_beta(alpha: float, beta: float) -> tuple[Tabulated, float]:
     """The distribution of p/(1 − p), and its error."""
-    flat_in_log, sharpness = ScalePrior(BUILT_IN["Jeffreys"](), 1.0), math.sqrt(1 / alpha + 1 / beta)
-    axis = ScaleAxis("the odds", flat_in_log, [alpha / beta], sharpness, (alpha, beta))
-    few, many, sign = (alpha, beta, 1) if alpha < beta else (beta, alpha, -1)
-
-    def log_density(t: Array) -> Array:
-        # The two terms cancel to first order, so both are in long doubles from the start.
-        step, both = sign * t.astype(np.longdouble), np.longdouble(few) + many
-        return np.asarray(few * step - both * np.log1p(few / both * np.expm1(step)), dtype=float)
-
-    grid = adaptive.integrate(log_density, [axis.edges], [lambda t, peak: np.ones_like(t)])
+    axis = odds_axis(alpha, beta, (alpha, beta))
+    grid = adaptive.integrate(
+        lambda t: log_density_of_log_odds(alpha, beta, t).astype(float), [axis.edges], [lambda t, peak: np.ones_like(t)]
+    )
     return Tabulated(grid, 0, axis, beta), grid.error
+
+
+def odds_axis(alpha: float, beta: float, decays: tuple[float, float], marks: Sequence[float] = ()) -> ScaleAxis:
+    """The axis of t = log(odds·β/α), for an integrand that also changes at the odds `marks`."""
+    flat_in_log, sharpness = ScalePrior(BUILT_IN["Jeffreys"](), 1.0), math.sqrt(1 / alpha + 1 / beta)
+    return ScaleAxis("the odds", flat_in_log, [alpha / beta, *marks], min(sharpness, 10), decays)
+
+
+def log_density_of_log_odds(alpha: float, beta: float, t: Array) -> Array:
+    """Of t = log(odds·β/α), in long doubles, since its two terms cancel to first order."""
+    few, many, sign = (alpha, beta, 1) if alpha < beta else (beta, alpha, -1)
+    step, both = sign * t.astype(np.longdouble), np.longdouble(few) + many
+    remainders = stirling_remainder(alpha + beta) - stirling_remainder(alpha) - stirling_remainder(beta)
+    at_zero = remainders - math.log(1 / alpha + 1 / beta) / 2 - LOG_ROOT_TWO_PI
+    return np.asarray(few * step - both * np.log1p(few / both * np.expm1(step)) + at_zero)
 
 
 class _Beta(ClosedForm):

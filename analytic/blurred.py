@@ -29,6 +29,11 @@ class Blurred(Smoothed):
         width = math.hypot((high - low) / 2, sigmas[np.argmax(weights)])
         super().__init__(mean.axis.origin, centre, width, moments)
 
+    def landmarks(self) -> Array:
+        """Noise hides the detail that is much finer than most of it."""
+        marks, step = self._mean.landmarks(), self._sigmas[np.argmax(self._weights)] / 2
+        return np.asarray(marks[np.unique(np.round(marks / step), return_index=True)[1]])
+
     def _tail_and_density(self, offset: Array, upper: bool) -> tuple[Array, Array]:
         pairs = np.reshape([self._given_sigma(x, upper) @ self._weights for x in offset], (-1, 2))
         return pairs[:, 0], pairs[:, 1]

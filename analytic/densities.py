@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from truepost.analytic.special import LOG_ROOT_TWO_PI, log_gamma_kernel, log_student_t
+from truepost.analytic.survey import Survey
 from truepost.cases.arrays import Array
 from truepost.cases.distributions import Distribution
 from truepost.cases.errors import PriorError
@@ -34,6 +35,8 @@ class Density:
     """Values near which the density may have detail of its own."""
     variance: "Callable[[], Density] | None" = None
     """Where the offset is normal given a random variance, the density of that variance."""
+    surveyed: bool = False
+    """Whether it is a user's: smooth only between its landmarks, and evaluated at values rounded to doubles."""
 
     def at(self, x: Array) -> Array:
         """The log density of a value, anywhere."""
@@ -136,10 +139,11 @@ BUILT_IN: dict[str, Callable[..., Density]] = {
 def density_of(distribution: Distribution) -> Density:
     if distribution.kind.exact is None:
         return BUILT_IN[distribution.name](**distribution.arguments)
+    levels = ndtr(np.linspace(-5, 5, 21))
     try:
         frozen = distribution.kind.exact(**distribution.arguments)
         low, high = map(float, frozen.support())
-        quantiles = frozen.ppf(ndtr(np.linspace(-5, 5, 21)))
+        quantiles = np.asarray(frozen.ppf(levels), dtype=float)
         frozen.logpdf(quantiles)
     except Exception as problem:
         raise PriorError(
@@ -152,11 +156,12 @@ def density_of(distribution: Distribution) -> Density:
     inside = np.nextafter(low, high), np.nextafter(high, low)
     median, spread = float(quantiles[10]), float(quantiles[12] - quantiles[8]) / 2
     origin, width = (0.0, median) if low >= 0 else (median, spread)
+    survey = Survey(str(distribution), frozen, levels, quantiles, median, spread)
     return Density(
-        lambda d: frozen.logpdf(np.clip(np.asarray(origin + d, dtype=float), *inside)),
+        lambda d: frozen.logpdf(np.clip(np.asarray(origin + d, dtype=float), *inside)) - survey.log_total,
         origin,
         width,
         (low, high),
-        True,
-        tuple(quantiles),
+        landmarks=tuple(survey.landmarks),
+        surveyed=True,
     )

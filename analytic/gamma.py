@@ -69,3 +69,6 @@ class _NarrowGamma(Tabulated):
     def logpdf(self, x: ArrayLike) -> Any:
         values = np.asarray(x, dtype=float)
         return np.where((values == 0) | np.isinf(values), -np.inf, self._formula.at(values))[()]
+
+    def precise_logpdf(self, x: float) -> float:
+        return float(self.logpdf(x))

@@ -8,7 +8,10 @@ Given τ everything is normal, so the grid has one dimension. With w_j = 1/(se_j
 """
 
 import math
+from collections.abc import Callable
 from functools import cache, cached_property
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +23,8 @@ from truepost.analytic.scale_mixture import mixture_moments
 from truepost.analytic.special import LOG_ROOT_TWO_PI
 from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array, Point
-from truepost.cases.hierarchical import Estimates
+from truepost.cases.errors import InputError
+from truepost.cases.hierarchical import SCALE_NAMES, Estimates
 from truepost.cases.priors import Prior
 
 
@@ -28,6 +32,7 @@ class HierarchicalPosterior(Posterior):
     """The posterior or, if the data are not `observed`, the prior."""
 
     names = ("mu", "tau", "theta")
+    aliases = MappingProxyType({"tau2": ("tau", 2.0), "phi": ("tau", -2.0)})
     scale = "tau"
     method = "adaptive quadrature"
 
@@ -39,7 +44,8 @@ class HierarchicalPosterior(Posterior):
         self.origin = m if s < data.se.min() or not observed else float(data.y[np.argmin(data.se)])
         self.y, self.m, self.s = data.y - self.origin, m - self.origin, s
         self.variances = data.se**2 if observed else np.full(len(data.y), np.inf)
-        scale_prior = ScalePrior.of("tau", prior["tau"])
+        scale_name = prior.scale_name(SCALE_NAMES)
+        scale_prior = ScalePrior.of(scale_name, prior[scale_name])
         scales = [float(self.y.std()), data.se.min(), data.se.max(), *([] if self.flat else [abs(self.m), s])]
         decay = len(data.y) - self.flat if observed else 0
         self.axis = ScaleAxis("tau", scale_prior, scales if observed else [], 0.3, (0, decay))
@@ -79,8 +85,13 @@ class HierarchicalPosterior(Posterior):
 
     def _log_bayes_factor(self, label: str, value: float) -> float:
         """A ratio of evidences. Only the parameter that the null fixes needs a proper prior."""
-        if label == "tau" and self.axis.prior.density.proper:
-            return float(self.grid.log_total - self._log_likelihood(np.array(value)))
+        if label in SCALE_NAMES and self.axis.prior.density.proper:
+            if label == "phi" and value == 0:
+                raise InputError("phi = 0 makes tau infinite. The null of no spread between groups is tau = 0.")
+            tau = value ** (1 / self.aliases[label][1]) if label in self.aliases else value
+            return float(self.grid.log_total - self._log_likelihood(np.array(tau)))
+        if label.startswith("theta") and self.log_evidence is not None:
+            return self._savage_dickey(self.labels.index(label) - 2, value - self.origin)
         if label != "mu" or self.flat:
             return super()._log_bayes_factor(label, value)
         mu = np.array(value - self.origin)
@@ -89,9 +100,28 @@ class HierarchicalPosterior(Posterior):
         null = axis.log_total(lambda t: axis.log_prior(t) + self._log_likelihood_given(mu, axis.offset(t)))
         return float(self.grid.log_total - null)
 
+    def _savage_dickey(self, group: int, theta: float) -> float:
+        """Each density is a log integral over τ, so neither a far value nor a diffuse prior costs digits."""
+        scales = [math.hypot(theta - self.m, self.s), self.s, abs(theta - self.y[group]), self.data.se.min()]
+
+        def log_total(log_of_tau: Callable[[Array], Array], given: Callable[[Array], Any], decay: float) -> float:
+            def log_density(t: Array) -> Array:
+                mean, sd = given(axis.offset(t))
+                of_theta = -(((theta - mean) / sd) ** 2) / 2 - np.log(sd)
+                return np.asarray(axis.log_prior(t) + log_of_tau(axis.offset(t)) + of_theta)
+
+            axis = ScaleAxis("tau", self.axis.prior, [self.axis.anchor, *scales], 0.3, (0, decay))
+            return axis.log_total(log_density)
+
+        before = log_total(np.zeros_like, lambda tau: (self.m, np.hypot(self.s, tau)), 1)
+        after = log_total(self._log_likelihood, lambda tau: [rows[group] for rows in self._given_tau(tau)], len(self.y))
+        return float(before - after + self.grid.log_total)
+
     def _given(self, t: Array) -> tuple[Array, Array]:
+        return self._given_tau(self.axis.offset(t))
+
+    def _given_tau(self, tau: Array) -> tuple[Array, Array]:
         """Means and sds given τ alone, as rows: each θ, a new group's θ, then μ."""
-        tau = self.axis.offset(t)
         centre, sd = self._mu_given(tau)
         means, sds, pooling = self._theta_given(centre, tau)
         spreads = np.hypot(sds, pooling * sd[:, None])
@@ -115,6 +145,8 @@ class HierarchicalPosterior(Posterior):
     def marginal(self, name: str, index: int | None = None) -> Marginal:
         if index is not None:
             return self._mixture(index, not self.observed)
+        if name in self.aliases:
+            return self.axis.raised(self.tau, self.aliases[name][1])
         return self.tau if name == "tau" else self._mixture(-1, self.flat)
 
     @cached_property

@@ -9,6 +9,8 @@ from truepost.cases.arrays import Array
 
 SCAN_POINTS = 33
 MOST_LOWER_ENDS = 500
+# Of the locally shortest intervals that the scan shows, this many are refined.
+MAX_REFINED = 4
 # Out to these scores and in these steps, every mode with more than about 2% of the mass is met.
 _SCAN_SCORES = np.linspace(-6, 6, 241)
 
@@ -18,9 +20,11 @@ class Distribution(Protocol):
 
     def pdf(self, x: Any) -> Any: ...
     def cdf(self, x: Any) -> Any: ...
+    def sf(self, x: Any) -> Any: ...
     def ppf(self, p: Any) -> Any: ...
     def isf(self, p: Any) -> Any: ...
     def from_score(self, z: Any) -> Any: ...
+    def landmarks(self) -> Array: ...
     def support(self) -> tuple[float, float]: ...
 
 
@@ -41,11 +45,22 @@ def shortest_interval(distribution: Distribution, level: float) -> tuple[float, 
 
     shares = np.linspace(0, 1, SCAN_POINTS)
     scanned = ends(shares)
-    best = int(np.argmin(scanned[1] - scanned[0]))
-    candidates = [scanned[:, best]]
-    left, right = np.clip(shares[[max(best - 1, 0), min(best + 1, SCAN_POINTS - 1)]], least, 1 - least)
-    if imbalance(left) < 0 < imbalance(right):
-        candidates.insert(0, ends(brentq(imbalance, left, right, xtol=1e-13)))
+    if (marks := distribution.landmarks()).size:
+        # The shortest interval may end at a spike or a step.
+        for side, own in enumerate([distribution.cdf(marks) / outside, 1 - distribution.sf(marks) / outside]):
+            usable = (own > least) & (own < 1 - least)
+            pairs = ends(own[usable])
+            pairs[side] = marks[usable]
+            shares, scanned = np.append(shares, own[usable]), np.hstack([scanned, pairs])
+        shares, scanned = np.sort(shares), scanned[:, np.argsort(shares)]
+    widths = np.pad(scanned[1] - scanned[0], 1, constant_values=np.inf)
+    dips = np.flatnonzero((widths[1:-1] <= widths[:-2]) & (widths[1:-1] <= widths[2:]))
+    candidates = []
+    for best in dips[np.argsort(widths[dips + 1], kind="stable")][:MAX_REFINED]:
+        left, right = np.clip(shares[[max(best - 1, 0), min(best + 1, len(shares) - 1)]], least, 1 - least)
+        if imbalance(left) < 0 < imbalance(right):
+            candidates.append(ends(brentq(imbalance, left, right, xtol=1e-13, disp=False)))
+        candidates.append(scanned[:, best])
     low, high = min(candidates, key=lambda pair: pair[1] - pair[0])
     return float(low), float(high)
 
@@ -72,7 +87,7 @@ def densest_region(distribution: Distribution, level: float) -> list[tuple[float
     def pieces(height: float) -> Array:
         above = density > height
         crossings = [
-            brentq(lambda x: distribution.pdf(x) - height, *points[at : at + 2], xtol=1e-300, rtol=1e-14)
+            brentq(lambda x: distribution.pdf(x) - height, *points[at : at + 2], xtol=1e-300, rtol=1e-14, disp=False)
             for at in np.flatnonzero(above[1:] != above[:-1])
         ]
         first = [bounds[0] if np.isfinite(bounds[0]) else points[0]] if above[0] else []
@@ -83,14 +98,30 @@ def densest_region(distribution: Distribution, level: float) -> list[tuple[float
         return float(np.diff(distribution.cdf(pieces(np.exp(log_height)))).sum() - level)
 
     top = np.log(density[np.isfinite(density)].max())
-    region = pieces(np.exp(brentq(excess, top - 100, top + 1e-9, xtol=1e-11)))
+    log_height = brentq(excess, top - 100, top + 1e-9, xtol=1e-11)
+    region = pieces(np.exp(log_height))
+    if abs(excess(log_height)) > 1e-9:
+        region = _with_part_of_plateau(distribution, level, *(pieces(np.exp(log_height + h)) for h in (1e-8, -1e-8)))
     return [(float(low), float(high)) for low, high in region]
+
+
+def _with_part_of_plateau(distribution: Distribution, level: float, inner: Array, outer: Array) -> Array:
+    """Where the density is flat at the height sought: `outer` left of a cut, and `inner` right of it."""
+
+    def joined(p: float) -> Array:
+        cut = distribution.ppf(p)
+        left, right = np.minimum(outer[outer[:, 0] < cut], cut), np.maximum(inner[inner[:, 1] > cut], cut)
+        ends = np.append(left, right)
+        return np.asarray(ends[ends != cut] if (ends == cut).sum() == 2 else ends).reshape(-1, 2)
+
+    return joined(brentq(lambda p: np.diff(distribution.cdf(joined(p))).sum() - level, 0, 1, xtol=1e-13))
 
 
 def scan(distribution: Distribution) -> tuple[Array, Array]:
     """Points that show every mode and every gap between modes, and the density at them."""
     quantiles = distribution.from_score(_SCAN_SCORES)
-    points = np.unique(np.concatenate([quantiles, (quantiles[1:] + quantiles[:-1]) / 2]))
+    marks = np.union1d(quantiles, distribution.landmarks())
+    points = np.union1d(marks, (marks[1:] + marks[:-1]) / 2)
     return points, distribution.pdf(points)
 
 

@@ -29,7 +29,7 @@ class Marginal(ABC):
     smallest_tail = 0.0
     """Tail probabilities below this are only known to be below it."""
     extrapolation_error = 0.0
-    """The relative error that continuing a tail past the grid has left in the moments computed so far."""
+    """The relative error that a tail past the grid, or a light spike, has left in the moments computed so far."""
 
     @abstractmethod
     def _pdf(self, x: Array) -> Array: ...
@@ -51,12 +51,22 @@ class Marginal(ABC):
     def support(self) -> tuple[float, float]:
         return -math.inf, math.inf
 
+    def landmarks(self) -> Array:
+        """Values that show the spikes and steps which are too light for a scan of quantiles to meet."""
+        return np.empty(0)
+
     def pdf(self, x: ArrayLike) -> Any:
         return _elementwise(lambda flat: np.where(np.isinf(flat), 0.0, self._pdf(flat)), x)
 
     def logpdf(self, x: ArrayLike) -> Any:
         with np.errstate(divide="ignore"):
             return np.log(self.pdf(x))
+
+    def precise_logpdf(self, x: float) -> float:
+        """The log density, or `AccuracyError` where only the density's absolute error is small."""
+        if min(self.cdf(x), self.sf(x)) < self.smallest_tail * 1e7:
+            raise AccuracyError(f"{x:g} is too far out for an accurate Bayes factor.")
+        return float(self.logpdf(x))
 
     def cdf(self, x: ArrayLike) -> Any:
         return _elementwise(lambda flat: np.clip(self._tail(flat, False), 0, 1), x)
@@ -183,6 +193,14 @@ class Power(Marginal):
 
     def _root(self, x: Array) -> Array:
         return np.asarray(np.abs(np.maximum(x, 0)) ** (1 / self.power))
+
+    def landmarks(self) -> Array:
+        return np.sort(self.base.landmarks() ** self.power)
+
+    def precise_logpdf(self, x: float) -> float:
+        with np.errstate(all="ignore"):
+            root = self._root(np.array(x))
+            return self.base.precise_logpdf(float(root)) + float(np.log(root) - np.log(abs(self.power * x)))
 
     def _pdf(self, x: Array) -> Array:
         root = self._root(x)

@@ -6,6 +6,7 @@ import numpy as np
 
 from truepost.analytic.densities import Density
 from truepost.analytic.scale_axis import highest_moment
+from truepost.analytic.survey import edges_at
 from truepost.cases.arrays import Array
 
 _STEPS = np.array([0.0, 2, 4, 8, 16, 32, 64, 128])
@@ -27,20 +28,32 @@ class MeanAxis:
     """
 
     def __init__(self, prior: Density, centres: list[float], unit: float, reach: float) -> None:
-        self.support, self.unit = prior.support, unit
+        self.support, self.unit, self._prior_origin = prior.support, unit, prior.origin
         self.left, self.right = min(centres), max(centres)
         self.origin = centres[0]
         self._middle = math.asinh((self.right - self.left) / 2 / unit)
         far = self._middle + math.asinh(reach / unit)
-        bounds = self.coordinate(np.array(self.support) - self.origin)
+        bounds = self._coordinate(np.array(self.support), 0.0)
         low, high = max(-far, bounds[0]), min(far, bounds[1])
         self.ends = (low if low > bounds[0] else -math.inf, high if high < bounds[1] else math.inf)
         around = np.concatenate([self._middle + _STEPS, self._middle - _STEPS[self._middle > _STEPS + 1]])
-        marks = self.coordinate(np.array(prior.landmarks) - self.origin)
+        marks = self._coordinate(np.array(prior.landmarks), 0.0)
         edges = np.unique(np.clip(np.concatenate([[0.0, low, high], around, -around, marks]), low, high))
         # A bound or landmark at a centre meets the centre's own edge, but for rounding.
         distinct = np.diff(edges, prepend=-np.inf) > 1e-12 * (1 + self._middle)
         self.edges = np.append(edges[distinct][:-1], high)
+        self.resolution = self._resolution if prior.surveyed else None
+        if prior.surveyed:
+            within = (marks > low) & (marks < high)
+            marks, heights = marks[within], prior.at(np.array(prior.landmarks)[within])
+            cuts = edges_at(
+                marks, self._resolution, heights, lambda v: prior.log_density(self.distance(v, prior.origin))
+            )
+            self.edges = np.union1d(self.edges, np.clip(cuts, low, high))
+
+    def _resolution(self, v: Array) -> Array:
+        sizes = np.abs(self.distance(v, 0)) + np.abs(self.distance(v, self._prior_origin))
+        return np.asarray(np.finfo(float).eps / 2 * (1 + np.abs(v) + self._middle + sizes / self.slope(v)))
 
     def distance(self, v: Array, point: float) -> Array:
         """μ − point."""
@@ -54,7 +67,10 @@ class MeanAxis:
         return np.asarray(self.unit * np.cosh(self._local(u)))
 
     def coordinate(self, offset: Array) -> Array:
-        left, right = self.left - self.origin, self.right - self.origin
+        return self._coordinate(offset, self.origin)
+
+    def _coordinate(self, offset: Array, origin: float) -> Array:
+        left, right = self.left - origin, self.right - origin
         return np.where(
             offset < (left + right) / 2,
             np.arcsinh((offset - left) / self.unit) - self._middle,
@@ -90,4 +106,5 @@ def centres_of(prior: Density, data_mean: float | None, prior_width: float) -> l
 def prior_reach(prior: Density) -> float:
     """How far from its centre a prior's mass, and those of its moments that exist, may lie."""
     rate = prior.tail_index - highest_moment(prior.tail_index)
-    return prior.width * math.exp(min(max(38 / rate, 38), 300 if prior.tail_index <= 1 else 130))
+    reach = prior.width * math.exp(min(max(38 / rate, 38), 300 if prior.tail_index <= 1 else 130))
+    return max([reach, *(1e3 * abs(mark - prior.origin) for mark in prior.landmarks)])

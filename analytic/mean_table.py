@@ -29,7 +29,7 @@ class MeanTable(Tabulated):
             unit, tail_index, reach = prior.width, prior.tail_index, prior_reach(prior)
         self.axis = axis = MeanAxis(prior, centres, unit, reach)
         emphasis = partial(axis.emphasis, order=highest_moment(tail_index))
-        self.grid = adaptive.integrate(self._log_density, [axis.edges], [emphasis])
+        self.grid = adaptive.integrate(self._log_density, [axis.edges], [emphasis], [axis.resolution])
         axis.settle_origin(panels.nodes(self.grid.edges[0]), self.grid.density)
         super().__init__(self.grid, 0, axis, tail_index)
 

@@ -95,14 +95,14 @@ class Posterior(ABC):
         """The Savage–Dickey ratio: under the null, the others keep their prior given that value."""
         if self.prior is None:
             raise InputError(f"A Bayes factor needs a proper prior for {label}.")
-        marginal = self[label]
-        for side in (marginal, self.prior[label]):
-            if min(side.cdf(value), side.sf(value)) < side.smallest_tail * 1e7:
-                raise AccuracyError(f"{label} = {value:g} is too far out for an accurate Bayes factor.")
-        ratio = float(self.prior[label].logpdf(value)) - float(marginal.logpdf(value))
+        ratio = self.prior._log_density_of(label, value) - self._log_density_of(label, value)
         if not math.isfinite(ratio):
             raise AccuracyError(f"The density of {label} at {value:g} is zero or infinite.")
         return ratio
+
+    def _log_density_of(self, label: str, value: float) -> float:
+        """A marginal's log density, with a small absolute error however far out the value is."""
+        return self[label].precise_logpdf(value)
 
     @cached_property
     def entries(self) -> dict[str, tuple[str, int | None]]:
@@ -168,8 +168,8 @@ class Posterior(ABC):
                 moved = self.numerical_error * np.sqrt(tails) / marginal.pdf(points)
                 moved = np.where(np.isfinite(moved), moved, 0) + 4 * np.spacing(np.abs(points))
                 bound = max(bound, float(np.nanmax(moved / marginal.unit_at(points), initial=0)))
-            bound = max(bound, marginal.extrapolation_error)
-        return bound
+        # Last, since one marginal's moments may be means over another.
+        return max([bound, *(self[label].extrapolation_error for label in self.entries)])
 
     def to_pandas(self, level: float = 0.95) -> Any:
         """A DataFrame with each parameter's mean, sd, median and equal-tailed interval."""

@@ -10,12 +10,13 @@ import numpy as np
 from truepost.analytic import adaptive
 from truepost.analytic.densities import Density, density_of
 from truepost.analytic.marginal import Marginal, Power
+from truepost.analytic.survey import edges_at
 from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array
 from truepost.cases.distributions import Distribution
 from truepost.cases.errors import AccuracyError, ImproperPosteriorError, PriorError
 
-POWERS = {"sigma2": 2.0, "phi": -2.0}
+POWERS = {"sigma2": 2.0, "tau2": 2.0, "phi": -2.0}
 # How far, in t, the grid looks beyond every scale in the problem. The shorter reach serves for
 # power tails that are spent by then; with the longer one σ⁴ still fits in a double.
 REACH, LONG_REACH = 32.0, 130.0
@@ -45,17 +46,18 @@ class ScalePrior:
 
     def _as_sigma(self, declared: list[float]) -> list[float]:
         with np.errstate(divide="ignore"):
-            return sorted((np.abs(declared) ** (1 / self.power)).tolist())
+            return list((np.abs(declared) ** (1 / self.power)).tolist())
 
     @cached_property
     def support(self) -> tuple[float, float]:
-        low, high = self._as_sigma(list(self.density.support))
+        low, high = sorted(self._as_sigma(list(self.density.support)))
         return low, high
 
     @cached_property
     def landmarks(self) -> list[float]:
-        marks = [self.density.width, self.density.origin, *self.density.landmarks]
-        return self._as_sigma([mark for mark in marks if mark > 0]) if self.density.proper else []
+        """The prior's typical sizes, then its other landmarks."""
+        typical = sorted(self._as_sigma([mark for mark in (self.density.width, self.density.origin) if mark > 0]))
+        return typical + self._as_sigma(list(self.density.landmarks)) if self.density.proper else []
 
     @property
     def decays(self) -> tuple[float, float]:
@@ -115,7 +117,16 @@ class ScaleAxis:
             steps = np.append(steps, sharpness * np.array([5.5, 7.2, 11.5, 14]))
         # A landmark next to the anchor would only add a sliver.
         edges = np.concatenate([[0.0, low, high], steps, -steps, known[np.abs(known) > sharpness]])
+        self.resolution = self._resolution if prior.density.surveyed else None
+        if self.resolution:
+            sigmas = np.sort(np.array(prior.density.landmarks) ** (1 / prior.power))
+            t, heights = self.coordinate(sigmas), prior.log_density_of_log(sigmas)
+            edges = np.append(edges, edges_at(t, self._resolution, heights, self.log_prior))
         self.edges = np.unique(np.clip(edges, low, high))
+
+    @staticmethod
+    def _resolution(t: Array) -> Array:
+        return np.asarray(np.finfo(float).eps * (1 + np.abs(t) / 2))
 
     def offset(self, u: Array) -> Array:
         return np.asarray(self.anchor * np.exp(u))
@@ -131,7 +142,7 @@ class ScaleAxis:
 
     def integrate(self, log_density: Callable[[Array], Array]) -> adaptive.Grid:
         """The grid for a density of this coordinate alone."""
-        return adaptive.integrate(log_density, [self.edges], [self.emphasis])
+        return adaptive.integrate(log_density, [self.edges], [self.emphasis], [self.resolution])
 
     def log_total(self, log_density: Callable[[Array], Array]) -> float:
         """The log of a density's integral."""

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from truepost.analytic import panels
-from truepost.analytic.adaptive import LARGEST_ERROR, Grid
+from truepost.analytic.adaptive import LARGEST_ERROR, Grid, Resolution, is_sliver
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.roots import solve_increasing
 from truepost.cases.arrays import Array
@@ -30,6 +30,9 @@ class Axis(Protocol):
     @property
     def ends(self) -> tuple[float, float]:
         """The coordinates at which the search for mass stopped short of the support, or ±infinity."""
+
+    @property
+    def resolution(self) -> Resolution | None: ...
 
     def offset(self, u: Array) -> Array: ...
     def coordinate(self, offset: Array) -> Array: ...
@@ -74,6 +77,15 @@ class Tabulated(Marginal):
 
     def support(self) -> tuple[float, float]:
         return self.axis.support
+
+    def landmarks(self) -> Array:
+        if self.axis.resolution is None:
+            return super().landmarks()
+        # On the sliver that holds a step, the polynomial only rings.
+        smooth = ~is_sliver(self.edges, self.axis.resolution)
+        u = panels.by_panel(panels.nodes(self.edges))[smooth & (self._mass > 100 * self.smallest_tail)]
+        u[:, [0, -1]] += 8 * self.axis.resolution(u[:, [0, -1]]) * [1, -1]
+        return np.unique(self.axis.origin + self.axis.offset(u))
 
     def _pdf(self, x: Array) -> Array:
         u = self.axis.coordinate(x - self.axis.origin)
@@ -122,7 +134,9 @@ class Tabulated(Marginal):
         if standardised is not None:
             centres, scales = standardised(panels.nodes(self.edges))
             steps = np.abs(np.diff(centres)) / np.minimum(scales[..., 1:], scales[..., :-1])
-            speeds = (steps / np.diff(panels.nodes(self.edges))).reshape(-1, len(pieces), panels.DEGREE)
+            # The nodes of a sliver may coincide.
+            gaps = np.diff(panels.nodes(self.edges))
+            speeds = (steps / np.where(gaps > 0, gaps, np.inf)).reshape(-1, len(pieces), panels.DEGREE)
             travel = np.nan_to_num(speeds.max(axis=(0, 2))) * np.diff(self.edges)
             pieces = np.maximum(pieces, np.where(self._mass > 1e-18, np.ceil(np.minimum(travel / 3, 2000)), 1))
         u, weights = panels.gauss_rule(panels.subdivide(self.edges, pieces))
@@ -147,8 +161,9 @@ class Tabulated(Marginal):
             size = max(float(np.abs(values) @ weights), abs(total), size)
         if not doubt <= LARGEST_ERROR * size < math.inf:
             raise AccuracyError("This moment lies too far out in the posterior's tail to be computed.")
-        if beyond_error:
-            self.extrapolation_error = max(self.extrapolation_error, beyond_error / size)
+        # A light spike may make most of a moment, and then its own error counts in full.
+        if error := doubt if self.axis.resolution else beyond_error:
+            self.extrapolation_error = max(self.extrapolation_error, error / size)
         return total
 
     def _beyond(self, function: Callable[[Array], Array], decays: tuple[float, float]) -> tuple[float, float]:

@@ -11,11 +11,12 @@ from functools import cached_property
 
 import numpy as np
 
-from truepost.analytic.beta import odds_of_beta
+from truepost.analytic.beta import log_density_of_log_odds, odds_axis, odds_of_beta
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.mixture import Mixture
 from truepost.analytic.normal_gamma import NormalGammaPosterior
 from truepost.analytic.posterior import CLOSED_FORM_ERROR, SCALE_ALIASES, Posterior
+from truepost.analytic.special import log_student_t
 from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array, Point
 
@@ -60,6 +61,26 @@ class TwoGroupsPosterior(Posterior):
         mean = centre if fewest > 1 else math.nan
         variance = one / (first.v - 2) + two / (second.v - 2) if fewest > 2 else math.inf
         return Mixture(weights, centre, np.zeros(1), scales, lambda: (mean, variance), v)
+
+    def _log_density_of(self, label: str, value: float) -> float:
+        """Far from its centre the difference draws on shares of little mass, so it gets a grid of its own."""
+        if label != "difference":
+            return super()._log_density_of(label, value)
+        first, second = (group.now for group in self.groups)
+        one, two, v = first.squares / first.n, second.squares / second.n, first.v + second.v
+        gap, shapes = np.longdouble(value) - first.m + second.m, (first.v / 2, second.v / 2)
+        with np.errstate(all="ignore"):
+            squares = float(gap**2) + one + two
+        # Beyond these odds one group's scale spans the gap, and the t density falls as that scale grows.
+        axis = odds_axis(*shapes, (shapes[0] + 0.5, shapes[1] + 0.5), [one / squares, squares / two])
+
+        def log_density(t: Array) -> Array:
+            odds = axis.offset(t)
+            scale = np.sqrt((one * (1 + 1 / odds) + two * (1 + odds)) / v)
+            total = log_density_of_log_odds(*shapes, t) + log_student_t(gap / scale, v) - np.log(scale)
+            return np.asarray(total, dtype=t.dtype)
+
+        return axis.log_total(log_density)
 
     def _split(self, point: Point) -> list[tuple[NormalGammaPosterior, Point]]:
         return [(group, {name: point[name][..., at] for name in self.names}) for at, group in enumerate(self.groups)]

@@ -25,7 +25,8 @@ class Case:
     form
         Another way to write the PyMC model, where the family has one. The posterior is the same.
     left_out
-        How many rows were dropped for an empty cell before `data` was made.
+        How many rows were dropped for an empty cell, counting those that a family's data dropped
+        when it was made. Missing values among plain numbers are added to it.
 
     Examples
     --------
@@ -53,6 +54,8 @@ class Case:
         if not isinstance(data, Data):
             data = Rows(data)
             left_out += data.left_out
+        # A case rebuilt from another's data and count must not count the same values again.
+        left_out = max(left_out, data.left_out)
         checked = Prior.read(prior)
         data.check_prior(checked)
         if form is not None and form not in data.forms:

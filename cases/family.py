@@ -31,6 +31,8 @@ class Data(ABC):
     """What the predictive distributions are of."""
     forms: ClassVar[tuple[str, ...]] = ()
     """Other ways to write the same model in PyMC."""
+    left_out: int = 0
+    """How many missing values the constructor dropped."""
 
     @abstractmethod
     def check_prior(self, prior: Prior) -> None:

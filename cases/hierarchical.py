@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from truepost.cases.table import Table
 
 MOST_GROUPS = 120
+SCALE_NAMES = ("tau", "tau2", "phi")
+"""The sd of the effects, their variance and their precision."""
 
 
 @register_family
@@ -43,8 +45,9 @@ class Estimates(Data):
         self._set(y=y, se=se, names=labels("names", self.names, len(y)))
 
     def check_prior(self, prior: Prior) -> None:
-        prior.require(mu=["Normal", "Flat"], tau=kinds_for("scale"))
-        require_positive_support("tau", prior["tau"])
+        scale = prior.scale_name(SCALE_NAMES)
+        prior.require(**{"mu": ["Normal", "Flat"], scale: kinds_for("scale")})
+        require_positive_support(scale, prior[scale])
         if prior["mu"].per_sigma:
             raise PriorError("This model has no sigma for the prior of mu to be a multiple of.")
 

@@ -10,7 +10,7 @@ import numpy as np
 from truepost.cases import distributions
 from truepost.cases.arrays import Array, Point, count, floats, number
 from truepost.cases.distributions import Distribution
-from truepost.cases.errors import DataError, PriorError, unknown
+from truepost.cases.errors import DataError, PriorError
 from truepost.cases.family import Data, register_family
 from truepost.cases.priors import Prior, kinds_for, require_positive_support
 
@@ -50,14 +50,9 @@ class Summary(Data):
             if joint.name == "NormalGamma":
                 check_normal_gamma(joint)
             return
-        for parameter in prior.terms:
-            if parameter not in ("mu", *SCALE_NAMES):
-                raise PriorError(unknown("parameter", parameter, ("mu", *SCALE_NAMES)))
-        scales = [name for name in SCALE_NAMES if name in prior.terms] or ["sigma"]
-        if len(scales) > 1:
-            raise PriorError(f"{' and '.join(scales)} are the same scale: give a prior for only one.")
-        prior.require(**{"mu": kinds_for("mean"), scales[0]: [*kinds_for("scale"), "Known"]})
-        require_positive_support(scales[0], prior[scales[0]])
+        scale = prior.scale_name(SCALE_NAMES)
+        prior.require(**{"mu": kinds_for("mean"), scale: [*kinds_for("scale"), "Known"]})
+        require_positive_support(scale, prior[scale])
 
     def describe(self) -> str:
         digits = 6 + (max(0, int(math.log10(abs(self.mean) / self.sd))) if self.mean and self.sd else 0)
@@ -116,5 +111,5 @@ def separate_priors(prior: Prior) -> tuple[Distribution, str, Distribution]:
     if prior.joint is not None:
         mean = distributions.Cauchy(prior.joint.m0, prior.joint.r * distributions.sigma)
         return mean, "sigma2", distributions.Jeffreys()
-    scale = next(name for name in SCALE_NAMES if name in prior.terms)
+    scale = prior.scale_name(SCALE_NAMES)
     return prior["mu"], scale, prior[scale]

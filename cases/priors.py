@@ -55,6 +55,16 @@ class Prior:
         if missing := [parameter for parameter in allowed if parameter not in self.terms]:
             raise PriorError(f"{missing[0]} has no prior. Add one, as in '{missing[0]} ~ ...'.")
 
+    def scale_name(self, names: Sequence[str]) -> str:
+        """Which of the `names` of one scale has the prior, in a model whose other parameter is mu."""
+        for parameter in self.terms:
+            if parameter not in (JOINT, "mu", *names):
+                raise PriorError(unknown("parameter", parameter, ("mu", *names)))
+        given = [name for name in names if name in self.terms] or [names[0]]
+        if len(given) > 1:
+            raise PriorError(f"{' and '.join(given)} are the same scale: give a prior for only one.")
+        return given[0]
+
     def require_joint(self, *names: str) -> Distribution:
         """Check that the prior is a joint one of the kinds named, and return it."""
         if self.joint is None or self.joint.name not in names:

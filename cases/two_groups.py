@@ -35,6 +35,10 @@ class TwoGroups(Data):
         self._set(first=first, second=second, names=labels("names", self.names, 2))
 
     @property
+    def left_out(self) -> int:  # type: ignore[override]
+        return sum(group.left_out for group in self.groups)
+
+    @property
     def groups(self) -> tuple[Summary, Summary]:
         return self.first, self.second
 

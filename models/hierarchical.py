@@ -7,13 +7,17 @@ from typing import Any
 import pymc as pm
 
 from truepost.cases.case import Case
+from truepost.cases.hierarchical import SCALE_NAMES
 from truepost.models.blueprint import Blueprint
 from truepost.models.priors import Ruler, Term
+
+_POWER_OF_TAU = {"tau": 1, "tau2": 2, "phi": -2}
 
 
 def blueprint(case: Case) -> Blueprint:
     data: Any = case.data
-    mean, scale = Term("mu", case.prior["mu"]), Term("tau", case.prior["tau"])
+    name = case.prior.scale_name(SCALE_NAMES)
+    mean, scale = Term("mu", case.prior["mu"]), Term(name, case.prior[name])
     typical = float(max(data.y.std(), data.se.min()))
     centre, unit = mean.mean_ruler(float(data.y.mean()), typical / math.sqrt(len(data.y)), typical)
 
@@ -21,6 +25,8 @@ def blueprint(case: Case) -> Blueprint:
         pm.modelcontext(None).add_coord("group", data.names)
         mu = mean.write_mean(given, Ruler(given.centre, given.unit))
         tau = scale.write_scale(given, given.start)
+        if name != "tau":
+            tau = pm.Deterministic("tau", pm.math.sqrt(tau) if name == "tau2" else 1 / pm.math.sqrt(tau))
         if case.form == "centered":
             theta = Ruler(given.centre + 0 * given.se, given.se).normal("theta", mu, tau, dims="group")
         else:
@@ -30,4 +36,4 @@ def blueprint(case: Case) -> Blueprint:
 
     numbers = {**mean.numbers, **scale.numbers, "centre": centre, "unit": unit, "y": data.y, "se": data.se}
     structure = ("hierarchical", case.form, mean.structure, scale.structure, data.names)
-    return Blueprint(structure, numbers | {"start": scale.scale_start(typical / 2)}, write)
+    return Blueprint(structure, numbers | {"start": scale.scale_start((typical / 2) ** _POWER_OF_TAU[name])}, write)
