@@ -47,7 +47,7 @@ class ScaledChi:
 
     def _moments_of_variance(self) -> tuple[float, float]:
         mean = self.squares / (self.v - 2) if self.v > 2 else math.inf
-        return mean, 2 * mean**2 / (self.v - 4) if self.v > 4 else math.inf
+        return mean, 2 * mean * (mean / (self.v - 4)) if self.v > 4 else math.inf
 
     def _moments_of_sigma(self) -> tuple[float, float]:
         if self.v <= 1:
@@ -58,7 +58,7 @@ class ScaledChi:
         # g = log(E[σ] / √E[σ²]). It tends to 0, so for large v its series replaces the difference.
         x = self.v / 2 - 1
         if x > 12:
-            g = -1 / (8 * x) + 1 / (192 * x**3) - 1 / (640 * x**5) + 17 / (14336 * x**7) - 31 / (18432 * x**9)
+            g = float(np.polyval([-31 / 18432, 17 / 14336, -1 / 640, 1 / 192, -1 / 8], x**-2)) / x
         else:
             g = log_gamma_excess(x, 0.5) + math.log1p(0.5 / x) / 2
         mean_square = self.squares / (self.v - 2)

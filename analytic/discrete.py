@@ -8,6 +8,7 @@ from scipy.special import betainc, betaincc
 
 from truepost.analytic.marginal import Marginal
 from truepost.cases.arrays import Array
+from truepost.cases.errors import AccuracyError
 
 
 class Count(Marginal):
@@ -72,6 +73,8 @@ class NegativeBinomial(Count):
             tail = (betainc if upper else betaincc)(beyond, shape, scale / (1 + scale))
         else:
             tail = (betaincc if upper else betainc)(shape, beyond, 1 / (1 + scale))
+        if np.isnan(tail[(x >= 0) & (x < math.inf)]).any():
+            raise AccuracyError("The predicted counts are too large for double precision.")
         return np.where(x < 0, upper, np.where(x == math.inf, not upper, tail))
 
     def mean(self) -> float:

@@ -48,8 +48,8 @@ def shortest_interval(distribution: Distribution, level: float) -> tuple[float, 
     if (marks := distribution.landmarks()).size:
         # The shortest interval may end at a spike or a step.
         for side, own in enumerate([distribution.cdf(marks) / outside, 1 - distribution.sf(marks) / outside]):
-            usable = (own > least) & (own < 1 - least)
-            pairs = ends(own[usable])
+            usable = own > least if side else own < 1 - least
+            pairs = ends(np.clip(own[usable], least, 1 - least))
             pairs[side] = marks[usable]
             shares, scanned = np.append(shares, own[usable]), np.hstack([scanned, pairs])
         shares, scanned = np.sort(shares), scanned[:, np.argsort(shares)]
@@ -98,6 +98,9 @@ def densest_region(distribution: Distribution, level: float) -> list[tuple[float
         return float(np.diff(distribution.cdf(pieces(np.exp(log_height)))).sum() - level)
 
     top = np.log(density[np.isfinite(density)].max())
+    if not excess(top - 100) > 0 > excess(top + 1e-9):
+        # The distribution spans so few doubles that its modes are only rounding.
+        return [shortest_interval(distribution, level)]
     log_height = brentq(excess, top - 100, top + 1e-9, xtol=1e-11)
     region = pieces(np.exp(log_height))
     if abs(excess(log_height)) > 1e-9:

@@ -85,7 +85,7 @@ class MeanAxis:
         at_peak = np.array(peak)
         nearer = self.left if peak < 0 else self.right
         steps = (self.distance(v, nearer) - self.distance(at_peak, nearer)) / self.slope(at_peak)
-        return np.asarray(1 + np.abs(steps) ** order)
+        return np.asarray(1 + np.minimum(np.abs(steps), 1e150) ** order)
 
     def _local(self, v: Array) -> Array:
         return np.where(v < 0, v + self._middle, v - self._middle)

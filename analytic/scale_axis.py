@@ -89,6 +89,10 @@ class ScaleAxis:
         self.small_decay, self.large_decay = (
             round(own + other, 12) for own, other in zip(prior.decays, decays, strict=True)
         )
+        for total, own, other in zip((self.small_decay, self.large_decay), prior.decays, decays, strict=True):
+            # The tail is known to fall, but too slowly to measure.
+            if total <= 0 and (other >= 0 if prior.density.proper else own >= 0 and other > 0):
+                raise AccuracyError(f"The prior of {name} is too diffuse for double precision.")
         if self.small_decay <= 0:
             raise ImproperPosteriorError(
                 f"The posterior is improper: it has infinite mass at {name} = 0, because the data show "

@@ -2,8 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from truepost.analytic.classroom_grid import COMPARED_QUANTILES, ClassroomGrid
 from truepost.analytic.marginal import Marginal
@@ -32,8 +34,12 @@ def answer(case: Case, posterior: Posterior, questions: Questions, *, lenient: b
     """With `lenient`, a Bayes factor that this prior lacks is a note and no error."""
     notes: list[str] = []
 
-    def describe(label: str, marginal: Marginal | None) -> Description | None:
-        return None if marginal is None else _describe(label, marginal, questions.level, notes)
+    def describe(label: str, find: Callable[[], Marginal | None], excuse: str) -> Description | None:
+        try:
+            return None if (marginal := find()) is None else _describe(label, marginal, questions.level, notes)
+        except AccuracyError:
+            notes.append(excuse)
+            return None
 
     labels = [*posterior.entries, *(name for name in case.prior.terms if name in posterior.aliases)]
     parameters = {label: _describe(label, posterior[label], questions.level, notes) for label in labels}
@@ -47,11 +53,14 @@ def answer(case: Case, posterior: Posterior, questions: Questions, *, lenient: b
                 raise
             factors[f"{label} = {value:g}"] = None
             notes.append(str(refusal))
-    try:
-        prior_predictive = describe("the prior predictive", posterior.prior_predictive)
-    except AccuracyError:
-        prior_predictive = None
-        notes.append("The prior is too diffuse for its predictive to be computed.")
+    if not math.isfinite(posterior.error_bound):
+        raise AccuracyError("The posterior is too narrow or too wide for double precision. Use other units.")
+    predictive = describe("the predictive", lambda: posterior.predictive, "The predictive is beyond double precision.")
+    prior_predictive = describe(
+        "the prior predictive",
+        lambda: posterior.prior_predictive,
+        "The prior is too diffuse for its predictive to be computed.",
+    )
     return Answer(
         case=case.name,
         problem=problem_of(case, posterior),
@@ -59,7 +68,7 @@ def answer(case: Case, posterior: Posterior, questions: Questions, *, lenient: b
         parameters=parameters,
         log_evidence=posterior.log_evidence,
         error_bound=posterior.error_bound,
-        predictive=describe("the predictive", posterior.predictive),
+        predictive=predictive,
         prior_predictive=prior_predictive,
         probabilities=dict(_probability(text, posterior) for text in questions.probabilities),
         smallest_probability=max(1e-300, *(posterior[label].smallest_tail for label in labels)),
@@ -95,6 +104,8 @@ def _describe(label: str, marginal: Marginal, level: float, notes: list[str]) ->
         notes.append(f"The moments of {label} lie too far out in its tail to be computed.")
     quantiles = dict(zip(map(str, REPORTED_QUANTILES), marginal.ppf(REPORTED_QUANTILES).tolist(), strict=True))
     region = marginal.hdr(level)
+    if np.isnan([*quantiles.values(), *region[0]]).any():
+        raise AccuracyError(f"The quantiles of {label} are beyond double precision.")
     return Description(
         mean=finite(mean),
         sd=finite(sd),

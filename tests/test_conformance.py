@@ -37,6 +37,8 @@ def cases_of(kind):
         estimates = tp.Estimates([1, 4, 9, -3], [1, 1, 2, 1])
         # Jeffreys's prior leaves tau with infinite mass at 0, which the test below expects.
         yield "tau", tp.Case(estimates, {"mu": tp.Normal(0, 5), "tau": prior})
+        for scale in ("tau2", "phi"):
+            yield f"hierarchy-{scale}", tp.Case(estimates, {"mu": tp.Normal(0, 5), scale: prior})
     if "joint" in kind.roles:
         regression = tp.Regression([0, 1, 2, 3, 4, 5], [1, 2, 2, 5, 4, 7])
         yield "joint", tp.Case(regression if kind.vectors else DATA, prior)
@@ -62,12 +64,16 @@ def all_cases():
 
 
 CASES = all_cases()
-IMPROPER = CASES.pop("Jeffreys-tau")
+IMPROPER = [
+    CASES.pop(name)
+    for name in ("Jeffreys-tau", "Jeffreys-hierarchy-tau2", "Jeffreys-hierarchy-phi", "HalfFlat-hierarchy-phi")
+]
 
 
-def test_jeffreys_prior_on_tau_is_refused():
+@pytest.mark.parametrize("case", IMPROPER, ids=lambda case: str(case.prior))
+def test_infinite_mass_at_no_spread_is_refused(case):
     with pytest.raises(tp.ImproperPosteriorError):
-        tp.exact(IMPROPER)
+        tp.exact(case)
 
 
 @pytest.mark.parametrize("name", CASES)

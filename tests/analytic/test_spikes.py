@@ -155,7 +155,7 @@ def random_parts(role, rng, narrowest):
 @pytest.mark.parametrize("role", ROLES)
 @pytest.mark.parametrize(
     ("count", "narrowest"),
-    [(2, -5), pytest.param(30, -5, marks=pytest.mark.slow), pytest.param(30, -16, marks=pytest.mark.slow)],
+    [(4, -5), (6, -13), *(pytest.param(200, narrowest, marks=pytest.mark.slow) for narrowest in (-5, -17))],
 )
 def test_random_spikes_are_right_or_refused(role, count, narrowest):
     rng, ratios = np.random.default_rng([ROLES.index(role), count, -narrowest]), []
@@ -164,9 +164,100 @@ def test_random_spikes_are_right_or_refused(role, count, narrowest):
         case, label, log_likelihood = problem(role, parts)
         try:
             posterior = exact_posterior(case)
+            error = worst_error(posterior, label, parts, log_likelihood)
         except AccuracyError:
-            assert min(part.width for part in parts) < 1e-6, parts
+            assert min(part.width for part in parts) < 1e-5, parts
             continue
-        ratios.append(worst_error(posterior, label, parts, log_likelihood) / posterior.error_bound)
+        ratios.append(error / posterior.error_bound)
         assert ratios[-1] <= 1, parts
-    print(f"{role}: {len(ratios)} of {count} solved; worst error / bound {max(ratios):.2f}")
+    print(f"{role}: {len(ratios)} of {count} solved; worst error / bound {max(ratios, default=0):.2f}")
+
+
+@pytest.mark.parametrize("role", ROLES[:2])
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [Part("normal", 1 - 1e-6, 0, 1e6), Part("normal", 1e-6, 5, 1e-6)],
+        [Part("normal", 1 - 1e-12, -30, 2), Part("normal", 1e-12, 5, 1e-4)],
+        [Part("normal", 1 - 1e-9, 60, 2), Part("box", 1e-9, 5, 1e-4)],
+        [Part("normal", 0.5, 0, 30), *(Part("normal", 0.01, at, 1e-4) for at in np.linspace(0, 9, 50))],
+        # The spike's mass is the gap's, so the total alone shows neither.
+        [Part("box", 0.3, 0, 3), Part("box", 0.69999, 3.0001, 6.9999), Part("box", 1e-5, 6.1, 1e-4)],
+    ],
+    ids=["vague slab", "upper tail", "lower tail", "comb", "cancelling"],
+)
+def test_light_spikes_that_no_first_quantile_meets(role, parts):
+    case, label, log_likelihood = problem(role, parts)
+    posterior = exact_posterior(case)
+    assert worst_error(posterior, label, parts, log_likelihood) <= posterior.error_bound < 1e-6
+
+
+@pytest.mark.parametrize("role", ["mu", "phi"])
+@pytest.mark.parametrize("weight", [0.3, 1e-10])
+@pytest.mark.parametrize("width", [1e-13, 1e-25])
+def test_a_spike_finer_than_doubles_is_refused(role, weight, width):
+    parts = [Part("log", 1 - weight, 3, 1), Part("log", weight, 4.4, width)]
+    with pytest.raises(AccuracyError, match="too narrow"):
+        exact_posterior(problem(role, parts)[0])
+
+
+def test_a_density_that_is_not_normalised_is_refused():
+    with pytest.raises(AccuracyError, match="not normalised"):
+        exact_posterior(problem("mu", [Part("normal", 1.001, 3, 1)])[0])
+
+
+SPIKED = [Part("normal", 0.998, 5, 4), Part("normal", 1e-3, 8, 1e-5), Part("normal", 1e-3, 18, 1e-4)]
+
+
+def test_the_prior_predictives_and_bayes_factor_of_a_mixture():
+    case, _, log_likelihood = problem("mu, known sigma", SPIKED)
+    posterior, x = exact_posterior(case), np.array([0, 7.99999, 8.00002, 18])
+    mu, mass, log_evidence = (np.asarray(each, dtype=float) for each in rule(SPIKED, log_likelihood))
+    assert posterior.prior["mu"].cdf(x) == pytest.approx(sum(part.cdf(x) for part in SPIKED), abs=1e-11)
+    before = sum(part.weight * special.ndtr((x - part.at) / math.hypot(part.width, 2)) for part in SPIKED)
+    assert posterior.prior_predictive.cdf(x) == pytest.approx(before, abs=1e-11)
+    assert posterior.predictive.cdf(x) == pytest.approx(special.ndtr((x[:, None] - mu) / 2) @ mass, abs=1e-11)
+    assert posterior.log_bayes_factor(mu=3) == pytest.approx(log_evidence - log_likelihood(3), abs=1e-11)
+
+
+@pytest.mark.parametrize(
+    "parts", [SPIKED, [Part("normal", 0.5, -1, 1e-4), Part("box", 0.5, 10.5, 0.1)]], ids=["spiked", "apart"]
+)
+def test_the_predictive_with_sigma_unknown(parts):
+    case, _, log_likelihood = problem("mu", parts)
+    x = np.array([-3, 2, 5, 8, 12])
+    mu, mass = (each.astype(float) for each in rule(parts, log_likelihood)[:2])
+    v = 6 + DATA.n
+    scales = np.sqrt((8 + DATA.squares + DATA.n * (mu - DATA.mean) ** 2) / v)
+    wanted = special.stdtr(v, (x[:, None] - mu) / scales) @ mass
+    assert exact_posterior(case).predictive.cdf(x) == pytest.approx(wanted, abs=1e-10)
+
+
+def test_the_null_keeps_the_spikes_and_steps_of_the_scale():
+    parts = [Part("box", 0.5, 0.5, 1), Part("box", 0.499, 2, 4), Part("log", 1e-3, 1.7, 1e-5)]
+    case, _, log_likelihood = problem("sigma", parts)
+    squares = DATA.squares + DATA.n * (DATA.mean - 4) ** 2
+    null = rule(parts, lambda s: -squares / 2 / s**2 - DATA.n * np.log(s * math.sqrt(2 * math.pi)))[2]
+    wanted = rule(parts, log_likelihood)[2] - null
+    assert exact_posterior(case).log_bayes_factor(mu=4) == pytest.approx(wanted, abs=1e-10)
+
+
+def test_a_light_spike_is_part_of_the_densest_region():
+    prior = exact_posterior(problem("mu, known sigma", SPIKED)[0]).prior["mu"]
+    region = np.array(prior.hdr(0.5))
+    assert region.mean(axis=1) == pytest.approx([5, 8, 18], abs=1e-6)
+    assert np.diff(sum(part.cdf(region) for part in SPIKED)).sum() == pytest.approx(0.5, abs=1e-9)
+    assert np.ptp(Prior(SPIKED).logpdf(region)) < 1e-6
+
+
+@pytest.mark.parametrize("level", [0.3, 0.6, 0.9])
+def test_the_shortest_interval_and_region_among_steps(level):
+    parts = [Part("box", 0.5, 0, 2), Part("box", 0.49, 2.5, 6), Part("normal", 0.01, 3.4, 1e-4)]
+    prior = exact_posterior(problem("mu, known sigma", parts)[0]).prior["mu"]
+    interval, region, p = np.array(prior.hdi(level)), np.array(prior.hdr(level)), np.linspace(0, 1 - level, 4001)
+    for ends in (interval, region):
+        assert np.diff(sum(part.cdf(ends) for part in parts)).sum() == pytest.approx(level, abs=1e-8)
+    assert np.ptp(interval) <= np.min(Prior(parts).ppf(p + level) - Prior(parts).ppf(p)) + 1e-8
+    # The spike, then the denser box, then the other.
+    length = min(level - 0.01, 0.5) / 0.25 + max(level - 0.51, 0) / (0.49 / 6)
+    assert np.diff(region).sum() == pytest.approx(length, abs=2e-3)

@@ -253,3 +253,19 @@ def test_a_plain_statement_gives_its_prior_predictive():
     prior = Prior.read("95% of values lie between 10 and 60, worth 25 observations").joint
     predictive = stats.t(prior.v0, prior.m0, (prior.s2_0 * (1 + 1 / prior.n0)) ** 0.5)
     assert predictive.interval(0.95) == pytest.approx((10, 60))
+
+
+def test_two_groups_count_their_missing_values_once():
+    case = Case(TwoGroups([1, np.nan, 2, 4], [None, 3, 5, np.nan]), "Reference")
+    assert case.left_out == 3
+    assert Case(case.data, case.prior, left_out=case.left_out).left_out == 3
+    assert case.with_data(TwoGroups(Summary(3, 1, 1), [1, 2, None])).left_out == 1
+
+
+def test_a_hierarchy_takes_one_prior_for_its_scale():
+    data = Estimates([1, 2], [1, 1])
+    assert list(Case(data, "μ ~ Flat; τ² ~ InverseGamma(1, 1)").prior.terms) == ["mu", "tau2"]
+    with pytest.raises(PriorError, match="tau and phi are the same scale"):
+        Case(data, "mu ~ Flat; tau ~ HalfNormal(1); phi ~ Gamma(1, 1)")
+    with pytest.raises(PriorError, match="mu, tau, tau2, phi"):
+        Case(data, "mu ~ Flat; precision ~ Gamma(1, 1)")
