@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from truepost.analytic.posterior import Posterior
 from truepost.cases.arrays import Array
 from truepost.cases.errors import InputError, unknown
+from truepost.cases.parameters import Domain
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -56,7 +57,7 @@ class ClassroomGrid:
     """
 
     def __init__(self, exact: Posterior, size: int = 200, **bounds: tuple[float, float] | None) -> None:
-        if len(exact.names) != 2 or exact.coords:
+        if len(exact.names) != 2 or any(own.shape or own.domain is Domain.INTEGER for own in exact.parameters):
             raise InputError("The classroom grid is for models with two parameters, such as mu and sigma.")
         if not 2 <= size <= LARGEST_SIZE:
             raise InputError(f"A grid has from 2 to {LARGEST_SIZE:,} points a side, not {size:,}.")

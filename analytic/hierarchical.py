@@ -15,6 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from truepost.cases.parameters import MU, SIGMA, TAU, Parameter
+from dataclasses import replace
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.mixture import Mixture
 from truepost.analytic.posterior import Posterior
@@ -24,28 +26,25 @@ from truepost.analytic.special import LOG_ROOT_TWO_PI
 from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array, Point
 from truepost.cases.errors import InputError
-from truepost.cases.hierarchical import SCALE_NAMES, Estimates
+from truepost.cases.hierarchical import Estimates
 from truepost.cases.priors import Prior
 
 
 class HierarchicalPosterior(Posterior):
     """The posterior or, if the data are not `observed`, the prior."""
 
-    names = ("mu", "tau", "theta")
-    aliases = MappingProxyType({"tau2": ("tau", 2.0), "phi": ("tau", -2.0)})
     scale = "tau"
     method = "adaptive quadrature"
 
     def __init__(self, data: Estimates, prior: Prior, observed: bool = True) -> None:
         self.data, self.declared, self.observed = data, prior, observed
-        self.coords = {"theta": ("group", data.names)}
+        self.parameters = MU, TAU, Parameter("theta", coords={"group": data.names})
         self.flat = prior["mu"].name == "Flat"
         m, s = (0.0, math.inf) if self.flat else (prior["mu"].mu, prior["mu"].sigma)
         self.origin = m if s < data.se.min() or not observed else float(data.y[np.argmin(data.se)])
         self.y, self.m, self.s = data.y - self.origin, m - self.origin, s
         self.variances = data.se**2 if observed else np.full(len(data.y), np.inf)
-        scale_name = prior.scale_name(SCALE_NAMES)
-        scale_prior = ScalePrior.of(scale_name, prior[scale_name])
+        scale_prior = ScalePrior.of(prior, TAU)
         scales = [float(self.y.std()), data.se.min(), data.se.max(), *([] if self.flat else [abs(self.m), s])]
         decay = len(data.y) - self.flat if observed else 0
         self.axis = ScaleAxis("tau", scale_prior, scales if observed else [], 0.3, (0, decay))
@@ -85,10 +84,10 @@ class HierarchicalPosterior(Posterior):
 
     def _log_bayes_factor(self, label: str, value: float) -> float:
         """A ratio of evidences. Only the parameter that the null fixes needs a proper prior."""
-        if label in SCALE_NAMES and self.axis.prior.density.proper:
+        if label in TAU.forms and self.axis.prior.density.proper:
             if label == "phi" and value == 0:
                 raise InputError("phi = 0 makes tau infinite. The null of no spread between groups is tau = 0.")
-            tau = value ** (1 / self.aliases[label][1]) if label in self.aliases else value
+            tau = value ** (1 / TAU.forms[label])
             return float(self.grid.log_total - self._log_likelihood(np.array(tau)))
         if label.startswith("theta") and self.log_evidence is not None:
             return self._savage_dickey(self.labels.index(label) - 2, value - self.origin)
@@ -145,8 +144,8 @@ class HierarchicalPosterior(Posterior):
     def marginal(self, name: str, index: int | None = None) -> Marginal:
         if index is not None:
             return self._mixture(index, not self.observed)
-        if name in self.aliases:
-            return self.axis.raised(self.tau, self.aliases[name][1])
+        if name in TAU.powers:
+            return self.axis.raised(self.tau, TAU.powers[name])
         return self.tau if name == "tau" else self._mixture(-1, self.flat)
 
     @cached_property

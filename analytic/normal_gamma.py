@@ -13,13 +13,16 @@ from typing import Any
 
 import numpy as np
 
+from truepost.cases.parameters import MU, SIGMA, TAU, Parameter
+from dataclasses import replace
 from truepost.analytic.chi import ScaledChi, log_evidence_of_squares
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.normal_sample import Sample, require_null_of_mu
-from truepost.analytic.posterior import SCALE_ALIASES, Posterior
+from truepost.analytic.posterior import Posterior
 from truepost.analytic.special import LOG_ROOT_TWO_PI
 from truepost.analytic.student_t import StudentT
 from truepost.cases.arrays import Array, Point
+from truepost.cases.distributions import Distribution
 from truepost.cases.errors import ImproperPosteriorError
 
 
@@ -31,6 +34,14 @@ class Hyperparameters:
     n: float
     v: float
     squares: float
+
+    @classmethod
+    def of(cls, prior: Distribution) -> "Hyperparameters":
+        if prior.name == "Reference":
+            return cls(m=0, n=0, v=-1, squares=0)
+        if prior.name == "UnitInformation":
+            return cls(m=prior.m0, n=1, v=0, squares=0)
+        return cls(prior.m0, prior.n0, prior.v0, prior.v0 * prior.s2_0)
 
     @property
     def s2(self) -> float:
@@ -56,8 +67,7 @@ class Hyperparameters:
 class NormalGammaPosterior(Posterior):
     """The conjugate update of `start` by `data`."""
 
-    names = ("mu", "sigma")
-    aliases = SCALE_ALIASES
+    parameters = (MU, SIGMA)
     scale = "sigma"
 
     def __init__(self, start: Hyperparameters, data: Sample) -> None:

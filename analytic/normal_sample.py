@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from truepost.cases.parameters import MU, SIGMA, TAU, Parameter
+from dataclasses import replace
 from truepost.analytic import adaptive
 from truepost.analytic.densities import Density
 from truepost.analytic.marginal import Marginal
-from truepost.analytic.posterior import SCALE_ALIASES, Posterior
-from truepost.analytic.scale_axis import POWERS, ScaleAxis, ScalePrior
+from truepost.analytic.posterior import Posterior
+from truepost.analytic.scale_axis import ScaleAxis, ScalePrior
 from truepost.analytic.special import LOG_ROOT_TWO_PI
 from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array
@@ -74,8 +76,7 @@ class Sample:
 class GridPosterior(Posterior):
     """A posterior of (μ, σ) for which σ is tabulated by the adaptive grid."""
 
-    names = ("mu", "sigma")
-    aliases = SCALE_ALIASES
+    parameters = (MU, SIGMA)
     scale = "sigma"
     method = "adaptive quadrature"
 
@@ -102,8 +103,8 @@ class GridPosterior(Posterior):
     def _mu(self) -> Marginal: ...
 
     def marginal(self, name: str, index: int | None = None) -> Marginal:
-        if name in POWERS:
-            return self.scale_axis.raised(self.sigma, POWERS[name])
+        if name in SIGMA.powers:
+            return self.scale_axis.raised(self.sigma, SIGMA.powers[name])
         return self.sigma if name == "sigma" else self._mu()
 
     def logpdf(self, point: Mapping[str, Array]) -> Array:

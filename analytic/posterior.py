@@ -1,62 +1,59 @@
-"""The contract that every exact posterior meets."""
+"""An exact posterior as users meet it: the core, and the evidence, predictives and tables built on it."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
+from truepost.analytic.core import PosteriorCore
 from truepost.analytic.marginal import Marginal, as_marginal
 from truepost.cases.arrays import Array, Point
-from truepost.cases.errors import AccuracyError, InputError, unknown
-
-# What SciPy's special functions and the sums around them leave in a closed form.
-CLOSED_FORM_ERROR = 2e-13
-_BOUNDED_QUANTILES = np.array([0.001, 0.025, 0.25, 0.5, 0.75, 0.975, 0.999])
+from truepost.cases.errors import AccuracyError, InputError
+from truepost.cases.parameters import Domain, Parameter
 
 
-class Posterior(ABC):
+class Posterior(PosteriorCore):
     """An exact posterior. ``posterior["mu"]`` and ``posterior["theta[A]"]`` are its marginals.
 
-    A subclass sets `names` and defines the four abstract methods. The rest is optional.
+    A subclass sets `parameters`, or for numbers and plain vectors just `names` and `coords`, and defines
+    `marginal`, `logpdf`, `to_scores` and `from_scores`. The rest is optional.
+
+    Examples
+    --------
+    >>> posterior = tp.exact("tapwater")
+    >>> round(posterior["sigma"].median(), 2), round(posterior.log_bayes_factor(mu=35), 2)
+    (21.58, 5.44)
+    >>> posterior.sample((4, 100), seed=1)["mu"].shape
+    (4, 100)
     """
 
-    names: tuple[str, ...]
-    """The parameters. Scores have one column for each of their entries, in this order."""
     coords: Mapping[str, tuple[str, Sequence[str]]] = MappingProxyType({})
-    """For each vector parameter, its dimension's name and labels."""
-    derived: Mapping[str, Callable[[Point], Array]] = MappingProxyType({})
-    """Numbers computed from the parameters, whose marginals are known and checked too."""
+    """For each vector among `names`, its dimension's name and labels."""
     aliases: Mapping[str, tuple[str, float]] = MappingProxyType({})
-    """Other forms in which draws may come, each a power of a parameter: "phi" is ("sigma", −2)."""
-    scale: str | None = None
-    """The parameter that the others' spread depends on, if there is one."""
+    """Powers of those among `names` that draws may come in: "phi" is ("sigma", −2)."""
     method = "closed form"
     log_evidence: float | None = None
     """The log marginal likelihood of the rows; None where the prior is improper."""
-    numerical_error = CLOSED_FORM_ERROR
-    """E such that a tail probability p is off by at most E·√p, and a moment by E of itself."""
     observations = 0
     """How many rows the evidence is a sum over. Each adds its rounding, even where the sum is small."""
 
-    @abstractmethod
-    def marginal(self, name: str, index: int | None = None) -> Any:
-        """A `Marginal` or frozen SciPy distribution; `index` picks the entry of a vector."""
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(own.name for own in self.parameters)
 
-    @abstractmethod
-    def logpdf(self, point: Point) -> Array:
-        """The normalised joint log density."""
+    @cached_property
+    def parameters(self) -> Sequence[Parameter]:  # type: ignore[override]
+        def declared(name: str) -> Parameter:
+            coords = dict([self.coords[name]] if name in self.coords else [])
+            first = as_marginal(self.marginal(name, 0 if coords else None))
+            domain = Domain.REAL if np.isinf(first.support()).all() else Domain.INTERVAL
+            powers = {alias: power for alias, (own, power) in self.aliases.items() if own == name}
+            return Parameter(name, (), Domain.INTEGER if first.discrete else domain, coords, powers)
 
-    @abstractmethod
-    def to_scores(self, point: Point) -> Array:
-        """Map joint draws to independent standard normal scores, along a new last axis."""
-
-    @abstractmethod
-    def from_scores(self, scores: Array) -> Point:
-        """The inverse of `to_scores`."""
+        return tuple(map(declared, self.names))
 
     @property
     def predictive(self) -> Marginal | None:
@@ -105,71 +102,10 @@ class Posterior(ABC):
         return self[label].precise_logpdf(value)
 
     @cached_property
-    def entries(self) -> dict[str, tuple[str, int | None]]:
-        """For each label such as "theta[A]", its parameter and index; derived numbers come last."""
-        entries: dict[str, tuple[str, int | None]] = {}
-        for name in (*self.names, *self.derived):
-            if name in self.coords:
-                entries |= {f"{name}[{label}]": (name, at) for at, label in enumerate(self.coords[name][1])}
-            else:
-                entries[name] = (name, None)
-        return entries
-
-    @cached_property
-    def labels(self) -> list[str]:
-        """The labels of the parameters' entries, one for each column of the scores."""
-        return [label for label, (name, _) in self.entries.items() if name in self.names]
-
-    def __getitem__(self, label: str) -> Marginal:
-        known = self.__dict__.setdefault("_marginals", {})
-        if label not in known:
-            if label not in self.entries and (label not in self.aliases or self.aliases[label][0] in self.coords):
-                raise InputError(unknown("parameter", label, self.entries))
-            known[label] = as_marginal(self.marginal(*self.entries.get(label, (label, None))))
-        return known[label]  # type: ignore[no-any-return]
-
-    def sample(self, size: int | tuple[int, ...] = 1000, seed: Any = None) -> Point:
-        """Independent exact draws. A `size` of (chains, draws) gives what `truepost.check` takes."""
-        shape = (size,) if isinstance(size, int) else size
-        return self.from_scores(np.random.default_rng(seed).standard_normal((*shape, len(self.labels))))
-
-    def by_label(self, point: Point) -> dict[str, Array]:
-        """Split vectors into their entries, and add the derived numbers."""
-        full = {**{name: compute(point) for name, compute in self.derived.items()}, **point}
-        return {
-            label: np.asarray(full[name] if at is None else full[name][..., at])
-            for label, (name, at) in self.entries.items()
-        }
-
-    def by_name(self, columns: Mapping[str, Array]) -> dict[str, Array]:
-        """The inverse of `by_label`, for the parameters."""
-        return {
-            name: np.stack([columns[label] for label in self.labels if self.entries[label][0] == name], -1)
-            if name in self.coords
-            else columns[name]
-            for name in self.names
-        }
-
-    @cached_property
     def error_bound(self) -> float:
-        """A bound on the error of means, sds and 0.1% to 99.9% quantiles in posterior sd, and of the
-        log evidence. It includes their rounding to doubles.
-
-        Where there is no sd, the unit is `Marginal.unit` or, if larger, the distance from the median.
-        """
-        bound = self.numerical_error
-        if self.log_evidence is not None:
-            bound += 4 * math.ulp(abs(self.log_evidence) + 2 * self.observations)
-        tails = np.minimum(_BOUNDED_QUANTILES, 1 - _BOUNDED_QUANTILES)
-        for label in self.entries:
-            marginal = self[label]
-            points = marginal.ppf(_BOUNDED_QUANTILES)
-            with np.errstate(all="ignore"):
-                moved = self.numerical_error * np.sqrt(tails) / marginal.pdf(points)
-                moved = np.where(np.isfinite(moved), moved, 0) + 4 * np.spacing(np.abs(points))
-                bound = max(bound, float(np.nanmax(moved / marginal.unit_at(points), initial=0)))
-        # Last, since one marginal's moments may be means over another.
-        return max([bound, *(self[label].extrapolation_error for label in self.entries)])
+        """The core's bound, which here covers the log evidence too."""
+        rounding = 0 if self.log_evidence is None else 4 * math.ulp(abs(self.log_evidence) + 2 * self.observations)
+        return max(super().error_bound, self.numerical_error + rounding)
 
     def to_pandas(self, level: float = 0.95) -> Any:
         """A DataFrame with each parameter's mean, sd, median and equal-tailed interval."""
@@ -188,7 +124,14 @@ class Posterior(ABC):
 
 
 class OneParameter(Posterior):
-    """The posterior of a single number, from frozen SciPy distributions."""
+    """The posterior of a single number, from frozen SciPy distributions, continuous or discrete.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> OneParameter("k", stats.poisson(4)).parameters[0].domain
+    <Domain.INTEGER: 'integer'>
+    """
 
     def __init__(
         self,
@@ -227,6 +170,3 @@ class OneParameter(Posterior):
     @property
     def hyperparameters(self) -> Mapping[str, float]:
         return self._hyperparameters
-
-
-SCALE_ALIASES = MappingProxyType({"sigma2": ("sigma", 2.0), "phi": ("sigma", -2.0)})

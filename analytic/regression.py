@@ -14,10 +14,12 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
+from truepost.cases.parameters import MU, SIGMA, TAU, Parameter
+from dataclasses import replace
 from truepost.analytic.adaptive import LARGEST_ERROR
 from truepost.analytic.chi import ScaledChi, log_evidence_of_squares
 from truepost.analytic.marginal import Marginal
-from truepost.analytic.posterior import SCALE_ALIASES, Posterior
+from truepost.analytic.posterior import Posterior
 from truepost.analytic.special import LOG_ROOT_TWO_PI
 from truepost.analytic.student_t import StudentT
 from truepost.cases.arrays import Array, Point
@@ -31,12 +33,10 @@ _EPSILON = float(np.finfo(float).eps)
 class RegressionPosterior(Posterior):
     """β | σ ~ Normal(m, σ²(RᵀR)⁻¹) with σ from `chi`."""
 
-    names = ("beta", "sigma")
-    aliases = SCALE_ALIASES
     scale = "sigma"
 
     def __init__(self, data: Regression, m: Array, root: Array, chi: ScaledChi, prior: Posterior | None) -> None:
-        self.coords = {"beta": ("coefficient", data.coefficients)}
+        self.parameters = Parameter("beta", coords={"coefficient": data.coefficients}), SIGMA
         self.m, self.root, self.chi, self._prior = m, root, chi, prior
         self._inverse_root = linalg.solve_triangular(root, np.eye(len(m)))
         self._typical_row = data.design.mean(axis=0)

@@ -13,10 +13,10 @@ from truepost.analytic.marginal import Marginal, Power
 from truepost.analytic.survey import edges_at
 from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array
-from truepost.cases.distributions import Distribution
+from truepost.cases.parameters import Parameter
+from truepost.cases.priors import Prior
 from truepost.cases.errors import AccuracyError, ImproperPosteriorError, PriorError
 
-POWERS = {"sigma2": 2.0, "tau2": 2.0, "phi": -2.0}
 # How far, in t, the grid looks beyond every scale in the problem. The shorter reach serves for
 # power tails that are spent by then; with the longer one σ⁴ still fits in a double.
 REACH, LONG_REACH = 32.0, 130.0
@@ -32,11 +32,12 @@ class ScalePrior:
     power: float
 
     @classmethod
-    def of(cls, name: str, distribution: Distribution) -> "ScalePrior":
-        density = density_of(distribution)
+    def of(cls, prior: Prior, scale: Parameter) -> "ScalePrior":
+        name, power = prior.of_scale(scale)
+        density = density_of(distribution := prior[name])
         if density.support[0] < 0:
             raise PriorError(f"{name} is a scale and can't be negative, but {distribution} allows that.")
-        return cls(density, POWERS.get(name, 1.0))
+        return cls(density, power)
 
     def log_density_of_log(self, sigma: Array) -> Array:
         """The log density of log σ, inside the support."""

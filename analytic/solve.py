@@ -6,19 +6,21 @@ Routes that need scipy.stats or mpmath, which are slow to load, are imported whe
 from collections.abc import Callable
 from typing import Any
 
+from truepost.cases.parameters import MU, SIGMA, TAU, Parameter
+from dataclasses import replace
 from truepost.analytic.any_mean import AnyMeanPosterior
-from truepost.analytic.densities import density_of
+from truepost.analytic.densities import BUILT_IN, density_of
 from truepost.analytic.hierarchical import HierarchicalPosterior
 from truepost.analytic.normal_gamma import Hyperparameters, NormalGammaPosterior
 from truepost.analytic.normal_mean import NormalMeanPosterior
 from truepost.analytic.normal_sample import Sample
 from truepost.analytic.posterior import Posterior
 from truepost.analytic.regression import regression_posterior
-from truepost.analytic.scale_axis import POWERS, ScalePrior
+from truepost.analytic.scale_axis import ScalePrior
 from truepost.cases.case import Case
 from truepost.cases.distributions import Distribution
 from truepost.cases.errors import InputError
-from truepost.cases.normal import Summary, conjugate_prior, separate_priors
+from truepost.cases.normal import Summary
 from truepost.cases.priors import Prior
 from truepost.cases.two_groups import TwoGroups
 
@@ -33,38 +35,37 @@ def exact_posterior(case: Case) -> Posterior:
     return _FAMILIES[case.data.family](case.data, case.prior)
 
 
-def _normal(summary: Summary, prior: Prior) -> Posterior:
+def normal_posterior(summary: Summary, prior: Prior) -> Posterior:
     data = Sample(summary.n, summary.mean, summary.squares)
-    if conjugate_prior(prior) is not None:
-        return _conjugate(summary, prior)
-    mean, scale_name, scale = separate_priors(prior)
+    if prior.joint is not None:
+        if prior.joint.name != "JZS":
+            return NormalGammaPosterior(Hyperparameters.of(prior.joint), data)
+        # μ | σ ~ Cauchy(m0, r·σ) and p(σ²) ∝ 1/σ².
+        cauchy = BUILT_IN["Cauchy"](prior.joint.m0, prior.joint.r)
+        return AnyMeanPosterior(data, cauchy, True, ScalePrior(BUILT_IN["Jeffreys"](), 2.0))
+    name, power = prior.of_scale(SIGMA)
+    mean, scale = prior["mu"], prior[name]
     if scale.name == "Known":
         from truepost.analytic.known_sigma import known_sigma_posterior
 
-        return known_sigma_posterior(data, mean, scale.value ** (1 / POWERS.get(scale_name, 1)))
-    if (start := _as_normal_gamma(mean, scale_name, scale)) is not None:
+        return known_sigma_posterior(data, mean, scale.value ** (1 / power))
+    if (start := _as_normal_gamma(mean, power, scale)) is not None:
         return NormalGammaPosterior(start, data)
     route = NormalMeanPosterior if mean.name in ("Normal", "Flat") else AnyMeanPosterior
-    return route(data, density_of(mean), mean.per_sigma, ScalePrior.of(scale_name, scale))
+    return route(data, density_of(mean), mean.per_sigma, ScalePrior.of(prior, SIGMA))
 
 
-def _conjugate(summary: Summary, prior: Prior) -> NormalGammaPosterior:
-    declared: Any = conjugate_prior(prior)
-    start = Hyperparameters(declared.m0, declared.n0, declared.v0, declared.v0 * declared.s2_0)
-    return NormalGammaPosterior(start, Sample(summary.n, summary.mean, summary.squares))
-
-
-def _as_normal_gamma(mean: Distribution, scale_name: str, scale: Distribution) -> Hyperparameters | None:
-    """The normal-gamma that two separate priors amount to, if they amount to one."""
-    match scale_name, scale.name:
-        case ("phi", "Gamma") | ("sigma2", "InverseGamma"):
+def _as_normal_gamma(mean: Distribution, power: float, scale: Distribution) -> Hyperparameters | None:
+    """The normal-gamma that a prior on μ and one on σ to this `power` amount to, if they amount to one."""
+    match power, scale.name:
+        case (-2, "Gamma") | (2, "InverseGamma"):
             v, squares = 2 * scale.alpha, 2 * scale.beta
-        case "phi", "Exponential":
+        case -2, "Exponential":
             v, squares = 2.0, 2 * scale.lam
         case _, "Jeffreys":
             v, squares = 0.0, 0.0
         case _, "HalfFlat":
-            v, squares = -POWERS.get(scale_name, 1.0), 0.0
+            v, squares = -power, 0.0
         case _:
             return None
     if mean.name == "Flat":
@@ -78,7 +79,7 @@ def _as_normal_gamma(mean: Distribution, scale_name: str, scale: Distribution) -
 def _two_groups(data: TwoGroups, prior: Prior) -> Posterior:
     from truepost.analytic.two_groups import TwoGroupsPosterior
 
-    return TwoGroupsPosterior([_conjugate(group, prior) for group in data.groups], data.names)
+    return TwoGroupsPosterior([normal_posterior(group, prior) for group in data.groups], data.names)
 
 
 def _counts(data: Any, prior: Prior) -> Posterior:
@@ -88,7 +89,7 @@ def _counts(data: Any, prior: Prior) -> Posterior:
 
 
 _FAMILIES: dict[str, Callable[[Any, Prior], Posterior]] = {
-    "normal": _normal,
+    "normal": normal_posterior,
     "binomial": _counts,
     "poisson": _counts,
     "two-groups": _two_groups,

@@ -11,24 +11,25 @@ from functools import cached_property
 
 import numpy as np
 
+from truepost.cases.parameters import MU, SIGMA, TAU, Parameter
+from dataclasses import replace
 from truepost.analytic.beta import log_density_of_log_odds, odds_axis, odds_of_beta
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.mixture import Mixture
 from truepost.analytic.normal_gamma import NormalGammaPosterior
-from truepost.analytic.posterior import CLOSED_FORM_ERROR, SCALE_ALIASES, Posterior
+from truepost.analytic.core import CLOSED_FORM_ERROR
+from truepost.analytic.posterior import Posterior
 from truepost.analytic.special import log_student_t
 from truepost.analytic.tabulated import Tabulated
 from truepost.cases.arrays import Array, Point
 
 
 class TwoGroupsPosterior(Posterior):
-    names = ("mu", "sigma")
-    aliases = SCALE_ALIASES
     method = "closed form, with adaptive quadrature for the difference"
 
     def __init__(self, groups: Sequence[NormalGammaPosterior], labels: Sequence[str]) -> None:
         self.groups, self.group_labels = groups, labels
-        self.coords = {"mu": ("group", labels), "sigma": ("group", labels)}
+        self.parameters = [replace(own, coords={"group": labels}) for own in (MU, SIGMA)]
         self.derived = {"difference": lambda point: point["mu"][..., 0] - point["mu"][..., 1]}
         first, second = (group.log_evidence for group in groups)
         self.log_evidence = None if first is None or second is None else first + second

@@ -217,7 +217,7 @@ def run_fault(fault: Fault, seed: int) -> Record:
     with quietly():
         judgement = judge_in_stages(
             lambda draws, own_seed: find_draws(fault.sample(draws, own_seed), posterior),
-            Yardstick.of(posterior),
+            Yardstick(posterior),
             Plan(DRAWS, seed, fault.resolution),
         )
     return judgement.amended(case=fault.case.name, sampler=fault.name, seed=seed).record

@@ -80,7 +80,7 @@ def _sample_in_stages(
         return find_draws(call(length, own_seed), posterior, names, only)
 
     plan = Plan(FIRST_DRAWS, seed, resolution, effort_cap(_USUAL_DRAWS, DEFAULT_RESOLUTION, resolution))
-    judgement = judge_in_stages(source, Yardstick.of(posterior), plan)
+    judgement = judge_in_stages(source, Yardstick(posterior), plan)
     name = getattr(sample, "__name__", "sampler")
     return result_of(
         case,

@@ -73,11 +73,14 @@ def read_fit(source: Any, vectors: Collection[str] = ()) -> Fit:
             raise DataError("The DataArray of draws has no name. Give it the parameter's, as in .rename('mu').")
         source = source.to_dataset()
     if isinstance(source, xr.Dataset):
-        return from_dataset(source, vectors)
+        weights = {name: (name, np.ravel(held)) for name, held in source.attrs.items() if is_weight(name)}
+        fit = from_dataset(source, vectors)
+        return fit.replacing(sample_stats=xr.Dataset({f"{name}__": held for name, held in weights.items()})) if weights else fit
     if isinstance(source, Mapping):
         if not isinstance(source.get("posterior"), Mapping):
             return from_mapping(source, vectors)
-        fit, stats = read_fit(source["posterior"], vectors), source.get("sample_stats")
+        weights = {name: values for name, values in source.items() if is_weight(name)}
+        fit, stats = read_fit({**source["posterior"], **weights}, vectors), source.get("sample_stats")
         return fit.replacing(sample_stats=read_fit(stats).posterior) if stats else fit
     if isinstance(source, np.ndarray) and source.dtype.names:
         return from_mapping({name: source[name] for name in source.dtype.names}, vectors)

@@ -60,8 +60,13 @@ def from_columns(
     if not variables or not rows.size:
         raise DataError(f"{source} holds no draws, only counters.")
 
+    # Only padding may be left out, and that is NaN.
+    numeric = [held.values[0].reshape(size, -1) for held in variables.values() if held.dtype.kind == "f"]
+    rows = rows if len(rows) == size else np.union1d(rows, np.flatnonzero(np.isfinite(np.hstack(numeric)).any(axis=1)))
     heading = min(counters, key=lambda name: DRAW_COUNTERS.index(bare(name)), default=None)
-    draw = counters[heading] if heading else np.arange(size)
+    # Rows that were shuffled or sorted keep their old numbers, which give their order back.
+    numbered = [names for names in row_names if _whole(names) and len(np.unique(names)) == size]
+    draw = counters[heading] if heading else next(iter(numbered), np.arange(size))
     # Chains stacked with no labels show as a counter, or as row numbers, that start again.
     chains = chains or ([_runs(draw)] if heading else [_runs(names) for names in row_names if _restarts(names)])
     rows = rows[np.lexsort([key[rows] for key in (draw, *reversed(chains))])]
@@ -76,7 +81,7 @@ def from_columns(
             "Give each draw one row, each parameter one column, and the chains a column called 'chain'."
         )
     lengths = np.diff([0, *np.flatnonzero(~same_chain) + 1, len(rows)])
-    posterior = xr.Dataset(variables, attrs={} if chains else {"chains_known": 0})
+    posterior = xr.Dataset(variables, attrs={} if chains and (heading or numbered or _orderly(chains[0])) else {"chains_known": 0})
     return regrouped(Fit({"posterior": posterior}), rows, lengths)
 
 
@@ -129,6 +134,12 @@ def _runs(counter: Array) -> Array:
 
 def _counts_up(counter: Array) -> bool:
     return bool(((counter[1:] > counter[:-1]) | (np.diff(_runs(counter)) > 0)).all())
+
+
+def _orderly(chain: Array) -> bool:
+    """Whether the chains come one after another or in turn, and not shuffled."""
+    count = len(np.unique(chain))
+    return bool(np.count_nonzero(np.diff(chain)) < 2 * count or (chain[count:] == chain[:-count]).mean() > 0.9)
 
 
 def _restarts(names: Array) -> bool:

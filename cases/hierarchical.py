@@ -9,14 +9,13 @@ import numpy as np
 from truepost.cases.arrays import Array, Point, floats, labels, number
 from truepost.cases.errors import DataError, PriorError
 from truepost.cases.family import Data, register_family
+from truepost.cases.parameters import TAU
 from truepost.cases.priors import Prior, kinds_for, require_positive_support
 
 if TYPE_CHECKING:
     from truepost.cases.table import Table
 
 MOST_GROUPS = 120
-SCALE_NAMES = ("tau", "tau2", "phi")
-"""The sd of the effects, their variance and their precision."""
 
 
 @register_family
@@ -45,7 +44,7 @@ class Estimates(Data):
         self._set(y=y, se=se, names=labels("names", self.names, len(y)))
 
     def check_prior(self, prior: Prior) -> None:
-        scale = prior.scale_name(SCALE_NAMES)
+        scale, _ = prior.of_scale(TAU)
         prior.require(**{"mu": ["Normal", "Flat"], scale: kinds_for("scale")})
         require_positive_support(scale, prior[scale])
         if prior["mu"].per_sigma:

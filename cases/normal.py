@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from truepost.cases import distributions
 from truepost.cases.arrays import Array, Point, count, floats, number
 from truepost.cases.distributions import Distribution
 from truepost.cases.errors import DataError, PriorError
 from truepost.cases.family import Data, register_family
+from truepost.cases.parameters import SIGMA
 from truepost.cases.priors import Prior, kinds_for, require_positive_support
 
 if TYPE_CHECKING:
     from truepost.cases.table import Table
 
-SCALE_NAMES = ("sigma", "sigma2", "phi")
 
 
 @register_family
@@ -50,7 +49,7 @@ class Summary(Data):
             if joint.name == "NormalGamma":
                 check_normal_gamma(joint)
             return
-        scale = prior.scale_name(SCALE_NAMES)
+        scale, _ = prior.of_scale(SIGMA)
         prior.require(**{"mu": kinds_for("mean"), scale: [*kinds_for("scale"), "Known"]})
         require_positive_support(scale, prior[scale])
 
@@ -92,24 +91,3 @@ class Rows(Summary):
 def check_normal_gamma(prior: Distribution) -> None:
     if prior.n0 < 0 or prior.s2_0 < 0 or prior.v0 * prior.s2_0 < 0:
         raise PriorError("In NormalGamma, n0 and s2_0 can't be negative, nor can v0 unless s2_0 is 0.")
-
-
-def conjugate_prior(prior: Prior) -> Distribution | None:
-    """The `NormalGamma` that a joint prior stands for, if it stands for one."""
-    match prior.joint:
-        case Distribution(name="NormalGamma"):
-            return prior.joint
-        case Distribution(name="Reference"):
-            return distributions.NormalGamma(m0=0, n0=0, s2_0=0, v0=-1)
-        case Distribution(name="UnitInformation"):
-            return distributions.NormalGamma(m0=prior.joint.m0, n0=1, s2_0=0, v0=0)
-    return None
-
-
-def separate_priors(prior: Prior) -> tuple[Distribution, str, Distribution]:
-    """The prior of μ, the name of the scale and its prior, where `conjugate_prior` gives none."""
-    if prior.joint is not None:
-        mean = distributions.Cauchy(prior.joint.m0, prior.joint.r * distributions.sigma)
-        return mean, "sigma2", distributions.Jeffreys()
-    scale = prior.scale_name(SCALE_NAMES)
-    return prior["mu"], scale, prior[scale]

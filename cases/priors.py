@@ -7,6 +7,7 @@ from typing import Any
 
 from truepost.cases.distributions import KINDS, Distribution, Kind, Known
 from truepost.cases.errors import PriorError, listed, unknown
+from truepost.cases.parameters import Parameter
 from truepost.cases.prior_text import JOINT, read_distribution, read_statements
 
 type PriorLike = str | Distribution | Kind | Prior | Mapping[str, Any] | Sequence[PriorLike]
@@ -55,15 +56,15 @@ class Prior:
         if missing := [parameter for parameter in allowed if parameter not in self.terms]:
             raise PriorError(f"{missing[0]} has no prior. Add one, as in '{missing[0]} ~ ...'.")
 
-    def scale_name(self, names: Sequence[str]) -> str:
-        """Which of the `names` of one scale has the prior, in a model whose other parameter is mu."""
+    def of_scale(self, scale: Parameter) -> tuple[str, float]:
+        """The form of `scale` that has the prior, and its power, in a model whose other parameter is mu."""
         for parameter in self.terms:
-            if parameter not in (JOINT, "mu", *names):
-                raise PriorError(unknown("parameter", parameter, ("mu", *names)))
-        given = [name for name in names if name in self.terms] or [names[0]]
+            if parameter not in (JOINT, "mu", *scale.forms):
+                raise PriorError(unknown("parameter", parameter, ("mu", *scale.forms)))
+        given = [name for name in scale.forms if name in self.terms] or [scale.name]
         if len(given) > 1:
             raise PriorError(f"{' and '.join(given)} are the same scale: give a prior for only one.")
-        return given[0]
+        return given[0], scale.forms[given[0]]
 
     def require_joint(self, *names: str) -> Distribution:
         """Check that the prior is a joint one of the kinds named, and return it."""

@@ -18,7 +18,7 @@ _KIND = (
 )
 _WEIGHT = re.compile(
     rf"(?:sampler\d+)?{_KIND}{{0,4}}(?:weights?|wg?h?ts?|[il]?ws?|importance(?:ratios?)?){_KIND}{{0,2}}"
-    r"|logratios?|logdp(?:mean)?|mult(?:iplicity)?"
+    r"|.*weights|lweight|logratios?|logdp(?:mean)?|mult(?:iplicity)?"
 )
 
 

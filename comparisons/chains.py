@@ -62,10 +62,12 @@ class Chains:
         return padded
 
     def rectangle(self, values: Array) -> Array:
-        """The largest (chain, draw) array with no gaps, since ArviZ takes only chains of one length."""
+        """The largest (..., chain, draw) array with no gaps, for what takes only chains of one length."""
         descending = np.sort(self.lengths)[::-1]
         length = descending[np.argmax(descending * np.arange(1, self.count + 1))]
-        return np.asarray(self.padded(values)[self.lengths >= length, :length])
+        if length == descending[-1] == self.longest:
+            return self.padded(values)
+        return np.asarray(values[..., self.starts[self.lengths >= length, None] + np.arange(length)])
 
     def blocks(self, size: int) -> tuple[Array, "Chains"]:
         """Where each block of up to `size` successive draws starts, and the chains of those blocks."""

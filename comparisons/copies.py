@@ -1,6 +1,7 @@
 """Finds draws that are copies of others, which R-hat and ESS take for fresh information."""
 
 from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 
@@ -14,16 +15,19 @@ COPY_DISTANCE = 0.01
 _STEPS_COMPARED = 1000
 # So many successive values make a stretch, which is looked for in each chain's last draws.
 STRETCH, _DRAWS_SEARCHED = 6, 5000
+# A coin's moves carry about two bits each, in how long it waited.
+INTEGER_STRETCH = 20
 
 
-def shared_stretches(draws: Draws) -> list[Finding]:
+def shared_stretches(draws: Draws, continuous: Collection[str]) -> list[Finding]:
     """Chains that hold the same stretches of one parameter, at any lag."""
     for label, values in draws.columns.items():
         recent = [chain[-_DRAWS_SEARCHED:] for chain in draws.chains.split(values)]
-        moves = [chain[np.append(True, chain[1:] != chain[:-1])].view(np.uint64) for chain in recent]
-        sizes = [max(len(own) - STRETCH + 1, 0) for own in moves]
+        length = STRETCH if label in continuous else INTEGER_STRETCH
+        moves = [_moves(chain, label not in continuous) for chain in recent]
+        sizes = [max(len(own) - length + 1, 0) for own in moves]
         owners = np.repeat(np.arange(len(moves)), sizes)
-        forward, backward = (np.concatenate([_stretches(own[::way]) for own in moves]) for way in (1, -1))
+        forward, backward = (np.concatenate([_stretches(own[::way], length) for own in moves]) for way in (1, -1))
         known, first, position = np.unique(forward, return_index=True, return_inverse=True)
         sources = owners[first][position]
         # Chains that only happen to share stretches, as rounded ones do, share as many read backwards.
@@ -37,9 +41,16 @@ def shared_stretches(draws: Draws) -> list[Finding]:
     return []
 
 
-def _stretches(values: Array) -> Array:
-    count = max(len(values) - STRETCH + 1, 0)
-    return _hashed([values[at : at + count] for at in range(STRETCH)])
+def _moves(chain: Array, with_waits: bool) -> Array:
+    """The chain's values as bit patterns, with each wait at one value counted once."""
+    starts = np.flatnonzero(np.append(True, chain[1:] != chain[:-1]))
+    waits = [np.diff(starts, append=len(chain)).astype(np.uint64)] * with_waits
+    return _hashed([chain[starts].view(np.uint64), *waits])
+
+
+def _stretches(values: Array, length: int) -> Array:
+    count = max(len(values) - length + 1, 0)
+    return _hashed([values[at : at + count] for at in range(length)])
 
 
 def _hashed(columns: list[Array]) -> Array:
@@ -52,7 +63,7 @@ def _hashed(columns: list[Array]) -> Array:
 
 
 def chains_in_step(scores: Array) -> list[Finding]:
-    """Chains that move together. `scores` has the shape (column, chain, draw), with NaN past a chain's end."""
+    """Chains that move together. `scores` has the shape (column, chain, draw)."""
     length = scores.shape[2]
     moved = (scores[:, :, 1:] != scores[:, :, :-1]).any(axis=0)
     steps = 1 + np.flatnonzero(moved.any(axis=0))
@@ -80,15 +91,15 @@ def chains_in_step(scores: Array) -> list[Finding]:
     return [Finding("copied", f"{chain_names(np.array(sorted(group))).capitalize()} are identical{extent}.")]
 
 
-def repetition(draws: Draws) -> float:
+def repetition(draws: Draws, labels: Collection[str]) -> float:
     """How many times a typical draw appears, not counting a chain's standing still.
 
     Copies at other steps, as from resampling or pasting, carry no new information, and ESS misses them.
     """
-    moved = np.ones(draws.size, dtype=bool)
-    moved[1:] = np.any([values[1:] != values[:-1] for values in draws.columns.values()], axis=0)
+    moved, columns = np.ones(draws.size, dtype=bool), [draws.columns[label] for label in labels]
+    moved[1:] = np.any([values[1:] != values[:-1] for values in columns], axis=0)
     moved[draws.chains.starts] = True
-    hashes = _hashed([values[moved].view(np.uint64) for values in draws.columns.values()])
+    hashes = _hashed([values[moved].view(np.uint64) for values in columns])
     counts = np.unique(hashes, return_counts=True)[1].astype(float)
     return float(counts @ counts / counts.sum())
 

@@ -1,12 +1,13 @@
 """Draws, in the form that the comparison works on."""
 
+import zlib
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from truepost.analytic.posterior import Posterior
+from truepost.analytic.core import PosteriorCore
 from truepost.cases.arrays import Array
 from truepost.comparisons.chains import Chains
 from truepost.comparisons.rounding import Spacing
@@ -34,6 +35,10 @@ class Draws:
     def size(self) -> int:
         return self.chains.size
 
+    def rng(self) -> np.random.Generator:
+        """Noise that is the same for the same draws, and independent between batches."""
+        return np.random.default_rng([zlib.crc32(np.ascontiguousarray(x).data) for x in self.columns.values()])
+
     def followed_by(self, other: "Draws") -> "Draws":
         """Each chain continued by the other's of the same number."""
 
@@ -48,25 +53,21 @@ class Draws:
             stats=joined(self.stats, other.stats),
         )
 
-    def to_tree(self, posterior: Posterior) -> xr.DataTree:
+    def to_tree(self, posterior: PosteriorCore) -> xr.DataTree:
         """As ArviZ has them, with the labels of vector parameters. Short chains are padded with NaN."""
-        chains, columns = self.chains, {label: self.chains.padded(x) for label, x in self.columns.items()}
-        variables: dict[str, Any] = {}
-        for name in (*posterior.names, *posterior.derived):
-            held = {at: label for label, (own, at) in posterior.entries.items() if own == name and label in columns}
-            if None in held:
-                variables[name] = (("chain", "draw"), columns[name])
-            elif held:
-                dimension, labels = posterior.coords[name]
-                values = np.stack([columns[label] for label in held.values()], -1)
-                coords = {dimension: [labels[at] for at in held if at is not None]}
-                variables[name] = xr.DataArray(values, dims=("chain", "draw", dimension), coords=coords)
+        chains, variables = self.chains, {}
+        for own in posterior.variables.values():
+            if held := {label: self.columns[label] for label in own.entries if label in self.columns}:
+                # Entries that were not checked are NaN.
+                unknown = {} if held.keys() >= own.free_entries.keys() else dict.fromkeys(own.every_entry, np.nan)
+                values = np.moveaxis(own.assembled(unknown | held), 0, -1)
+                variables[own.name] = ((*own.coords, "chain", "draw"), chains.padded(values))
         counters: dict[str, Any] = {"chain": np.arange(chains.count), "draw": np.arange(chains.longest)}
         if not chains.drawn.all():
             counters["drawn"] = (("chain", "draw"), chains.drawn)
-        vectors = xr.merge([v.rename(n) for n, v in variables.items() if isinstance(v, xr.DataArray)], join="outer")
-        attrs = {} if self.chains_known else {"chains_known": 0}
-        groups = {"posterior": xr.Dataset({n: vectors.get(n, v) for n, v in variables.items()}, counters, attrs)}
+        labels = {dim: list(keys) for name in variables for dim, keys in posterior.variables[name].coords.items()}
+        dataset = xr.Dataset(variables, counters | labels, {} if self.chains_known else {"chains_known": 0})
+        groups = {"posterior": dataset.transpose("chain", "draw", ...)}
         if self.stats:
             stats = {name: (("chain", "draw"), chains.padded(values)) for name, values in self.stats.items()}
             groups["sample_stats"] = xr.Dataset(stats, counters)

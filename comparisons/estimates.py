@@ -35,9 +35,9 @@ def efficiency(evidence: Evidence, yardstick: Yardstick, parameters: dict[str, P
     sizes = [parameter.ess_bulk for parameter in parameters.values() if parameter.ess_bulk]
     if not sizes:
         return None
-    squared_errors, times = [], []
+    squared_errors, times, rng = [], [], evidence.kept.rng()
     for label, values in evidence.kept.columns.items():
-        m = BIN_SCORES[yardstick.gauges[label].bins(evidence.kept.chains.rectangle(values))]
+        m = BIN_SCORES[yardstick.gauges[label].bins(evidence.kept.chains.rectangle(values), rng)]
         squared_errors += [m.mean(axis=1) ** 2, ((m * m).mean(axis=1) - 1) ** 2 / 2]
         times.append(autocorrelation_times(m, Chains.of_shape(1, m.shape[1]))[0])
     real_ess = len(times[0]) / max(float(np.mean(squared_errors)), 1e-300)
@@ -62,10 +62,13 @@ def _parameter(label: str, values: Array, chains: Chains, gauge: Gauge, tally: T
         "mean": estimate(gauge.moments[0], gauge.median + unit * mean, unit * mean_error),
         "sd": estimate(gauge.moments[1], unit * sd, unit * square_error / (2 * sd) if sd else math.nan),
     }
-    for p, exact, density, sampled in zip(QUANTILES, *gauge.quantiles, np.quantile(values, QUANTILES), strict=True):
+    discrete = gauge.marginal.discrete
+    quantiles = np.quantile(values, QUANTILES, method="inverted_cdf" if discrete else "linear")
+    for p, exact, density, sampled in zip(QUANTILES, *gauge.quantiles, quantiles, strict=True):
         time = max(location_time, 1) if p == 0.5 else max(location_time, spread_time, 1)
         mcse = math.sqrt(p * (1 - p) * time / values.size) / density if density else math.nan
-        estimates[f"{100 * p:g}%"] = estimate(exact, sampled, mcse)
+        # An integer's quantile jumps by a whole step at the least change, so it has no error to speak of.
+        estimates[f"{100 * p:g}%"] = Estimate(exact, sampled, None, None) if discrete else estimate(exact, sampled, mcse)
     # ArviZ's ESS has an absolute threshold, so it gets values of order 1.
     standardised = chains.rectangle((values - gauge.median) / unit)
     with np.errstate(all="ignore"):

@@ -61,8 +61,10 @@ class Evidence:
 
 def examine(draws: Draws, yardstick: Yardstick, independent_runs: bool = False) -> Evidence:
     divergences = int(draws.stats["diverging"].sum()) if "diverging" in draws.stats else None
+    continuous = [label for label in draws.columns if not yardstick.gauges[label].marginal.discrete]
     found = defects.invalid_values(draws, yardstick)
-    if any(finding.kind == "invalid" for finding in found):
+    # An integer outside its support has no score.
+    if any(finding.kind == "invalid" for finding in found) or (found and len(continuous) < len(draws.columns)):
         return Evidence(draws, draws.size, found, divergences=divergences)
     scores = score(draws, yardstick)
     coarse = _too_coarse(scores.blur, draws.size)
@@ -72,12 +74,13 @@ def examine(draws: Draws, yardstick: Yardstick, independent_runs: bool = False) 
     counted = tally(draws, scores, yardstick, independent_runs)
     found = found or _impossible(counted.visits, draws.size, coarse, yardstick)
     # Coarsely rounded chains meet by chance, so only their longer shared stretches show a copy.
-    in_step = [] if coarse else copies.chains_in_step(draws.chains.padded(scores.smooth))
-    stalled = [] if independent_runs else defects.stalls(draws, scores.bins, coarse)
-    found = (stalled or in_step or copies.shared_stretches(draws)) + found
+    in_step = [] if coarse or not continuous else copies.chains_in_step(draws.chains.rectangle(scores.smooth))
+    stalled = [] if independent_runs else defects.stalls(draws, scores.bins, yardstick, coarse)
+    found = (stalled or in_step or copies.shared_stretches(draws, continuous)) + found
+    found = found or ([] if independent_runs else defects.atoms(draws, continuous, yardstick))
     # Rounded draws repeat by chance, each about size·√blur times, and runs' errors hold their copies.
-    chance = draws.size * np.sqrt(scores.blur) ** min(len(draws.columns), 2)
-    repeats = copies.repetition(draws) if chance < 0.05 and not independent_runs and not found else 1.0
+    chance = draws.size * np.sqrt(scores.blur) ** min(len(continuous), 2)
+    repeats = copies.repetition(draws, continuous) if chance < 0.05 and not independent_runs and not found else 1.0
     return Evidence(
         draws,
         draws.size,

@@ -27,6 +27,7 @@ ADVICE = {
         " raise the target acceptance."
     ),
     "contradiction": "Check how the one is computed from the other. If one is something else, leave it out with only=.",
+    "atom": "Look for values that are clipped, and for a sampler that falls back to its start or to a default.",
     "outlier": "Look for overflow, and for proposals that are accepted although their density is NaN or tiny.",
     "chain": "Compare that chain's start, tuning, seed and data with the others', and look for a second mode.",
     "drift": "Look for adaptation that goes on after warm-up, and for state that builds up along a chain.",
@@ -102,6 +103,8 @@ class _Marginal:
         self.shares = tests.tally.below[row] / tests.tally.size
 
     def findings(self) -> list[Finding]:
+        if self.gauge.marginal.discrete:
+            return [finding for _, finding in self._shift() + self._spread()] + self._frequency()
         tail = self._missed_tail()
         # A missing tail narrows the spread, which then tells nothing more.
         moments = sorted(self._shift() + ([] if tail else self._spread()), key=lambda pair: -pair[0])
@@ -142,6 +145,14 @@ class _Marginal:
         )
         return [(min(abs(error), 1), Finding("spread", sentence))]
 
+    def _frequency(self) -> list[Finding]:
+        """The integer whose share of the draws is furthest from its probability."""
+        distinct, counts = np.unique(np.append(self.values, np.unique(self.gauge.edges)), return_counts=True)
+        seen, exact = (counts - np.isin(distinct, self.gauge.edges)) / self.values.size, self.gauge.marginal.pdf(distinct)
+        at = int(np.argmax(np.abs(np.sqrt(seen) - np.sqrt(exact))))
+        shares = told_apart(100 * seen[at], 100 * exact[at])
+        return [Finding("shape", f"{self.label} is {distinct[at]:g} in {shares[0]}% of the draws, and should be in {shares[1]}%.")]
+
     def _modes(self) -> list[Finding]:
         points, density = scan(self.gauge.marginal)
         cuts = valleys(density, depth=0.5)
@@ -162,7 +173,7 @@ class _Marginal:
     def unvisited_tail(self, least_expected: float) -> list[Finding]:
         """A tail beyond every draw that should hold so many of them, while the other is visited."""
         ends = self.values.min(), self.values.max()
-        masses = float(self.gauge.marginal.cdf(ends[0])), float(self.gauge.marginal.sf(ends[1]))
+        masses = float(self.gauge.marginal.cdf(ends[0] - self.gauge.marginal.discrete)), float(self.gauge.marginal.sf(ends[1]))
         side = int(np.argmax(masses))
         if masses[side] * self.values.size < least_expected or masses[1 - side] > masses[side] / 10:
             return []

@@ -2,30 +2,31 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from truepost.analytic.posterior import Posterior
+from truepost.analytic.core import PosteriorCore
 from truepost.cases.arrays import Array
 from truepost.cases.chains import as_chains, recorded_together, refuse_weights
 from truepost.cases.draw_values import problem_of, variables_of
 from truepost.cases.errors import DataError, listed
+from truepost.cases.parameters import Domain
 from truepost.comparisons.chains import Chains
 from truepost.comparisons.draws import Draws
 from truepost.comparisons.naming import Place, locate, require_found, vector_names
-from truepost.comparisons.rounding import Spacing, spacing_of
+from truepost.comparisons.rounding import Spacing, cell_of_constant, spacing_of
 
 MAX_CHAINS = 1024
 MAX_VALUES = 200_000_000
 _KEPT_STATS = ("diverging", "energy")
 # Two forms of a parameter that differ by less than this many sd are the same to any test.
 _SAME = 1e-4
-_DRAWS_JIGGLED = 300
 
 
 def find_draws(
-    source: Any, posterior: Posterior, names: Mapping[str, str] | None = None, only: Iterable[str] | None = None
+    source: Any, posterior: PosteriorCore, names: Mapping[str, str] | None = None, only: Iterable[str] | None = None
 ) -> Draws:
     """Take the posterior's parameters from anything that `as_chains` reads.
 
@@ -38,7 +39,7 @@ def find_draws(
     places = locate(variables_of(dataset), posterior, names, only, dataset.coords)
     used = {place.variable for own in places.values() for place in own}
     refuse_weights(tree, used)
-    tree = recorded_together(tree, used)
+    tree = recorded_together(tree, {own[0].variable for own in places.values()})
     dataset = tree["posterior"].to_dataset()
     variables, stats = variables_of(dataset), variables_of(tree["sample_stats"].to_dataset())
     arrays = {name: _numbers(name, variables[name].values) for name in used}
@@ -53,25 +54,32 @@ def find_draws(
     if not (lengths := drawn.sum(axis=1)).any():
         raise DataError("There are no draws.")
 
-    columns, spacings, contradictions = {}, {}, []
+    chains, columns, spacings, contradictions = Chains(lengths[lengths > 0]), {}, {}, []
     for label, (first, *others) in places.items():
-        columns[label], spacings[label] = _as_parameter(_at(first, arrays)[drawn], first.power)
+        columns[label], spacings[label] = _as_parameter(_at(first, arrays)[drawn], first.power, chains)
+        if label in posterior.entries:
+            columns[label], spacings[label] = _in_domain(columns[label], spacings[label], label, posterior)
         for other in others:
-            values, spacing = _as_parameter(_at(other, arrays)[drawn], other.power)
-            slack = 4 * (spacing(values) + spacings[label](columns[label])) + _SAME * posterior[label].unit
-            contradictions += _contradiction(label, columns[label], values, slack, first, other)
+            unit = posterior[label].unit if label in posterior.entries else 0
+            values, spacing = _as_parameter(_at(other, arrays)[drawn], other.power, chains)
+            slack = 4 * (spacing(values) + spacings[label](columns[label])) + _SAME * unit
+            # A form that was thinned differently is NaN in between.
+            values = np.where(np.isnan(values) & ("recorded" in tree.children), columns[label], values)
+            contradictions += _contradiction(label, columns[label], values, slack, first.variable, other.variable)
+    _explain_constants(columns, spacings, posterior)
+    contradictions += _complete(columns, spacings, posterior)
     notes = list(tree.attrs.get("notes", []))
     if missing := [label for label in posterior.labels if label not in columns]:
         cause = "the draws lack" if only is None else "left out are"
         notes.append(f"Only {listed(columns)} could be checked, each by itself: {cause} {listed(missing)}.")
     else:
-        _add_derived(columns, spacings, posterior)
+        contradictions += _add_derived(columns, spacings, posterior)
     kept = {name: stats[name].values[drawn] for name in _KEPT_STATS if name in stats and stats[name].shape == shape}
     if "diverging" in kept:
         kept["diverging"] = kept["diverging"] == 1
     return Draws(
         columns,
-        Chains(lengths[lengths > 0]),
+        chains,
         spacings,
         kept,
         notes,
@@ -84,7 +92,7 @@ def find_draws(
 
 def match_variables(
     variables: Mapping[str, Any],
-    posterior: Posterior,
+    posterior: PosteriorCore,
     names: Mapping[str, str],
     coords: Mapping[Any, Any] | None = None,
 ) -> dict[str, tuple[Array, float]]:
@@ -93,7 +101,7 @@ def match_variables(
     return {label: (_at(own[0], variables), own[0].power) for label, own in places.items()}
 
 
-def require_every_parameter(found: Collection[str], held: Iterable[str], posterior: Posterior, holder: str) -> None:
+def require_every_parameter(found: Collection[str], held: Iterable[str], posterior: PosteriorCore, holder: str) -> None:
     """Where truepost drives the sampling, a missing parameter is a slip in a name, and no choice."""
     require_found(posterior.labels, found, held, posterior, holder)
 
@@ -106,39 +114,80 @@ def _numbers(name: str, values: Array) -> Array:
 
 def _at(place: Place, arrays: Mapping[str, Any]) -> Array:
     values = np.asarray(arrays[place.variable])
-    if place.at is None and values.ndim != 2:
+    if values.ndim != 2 + len(place.at):
         raise DataError(f"The draws of {place.variable} must have the shape (chain, draw), not {values.shape}.")
-    return np.asarray(values if place.at is None else values[..., place.at], dtype=float)
+    return np.asarray(values[..., *place.at], dtype=float)
 
 
-def _as_parameter(values: Array, power: float) -> tuple[Array, Spacing]:
+def _as_parameter(values: Array, power: float, chains: Chains) -> tuple[Array, Spacing]:
+    spacing = spacing_of(values, power, chains.split(values))
     # The sign is kept, so that a negative variance shows as a value outside the support.
     with np.errstate(divide="ignore"):
-        return values if power == 1 else np.copysign(np.abs(values) ** (1 / power), values), spacing_of(values, power)
+        return values if power == 1 else np.copysign(np.abs(values) ** (1 / power), values), spacing
 
 
-def _contradiction(label: str, values: Array, again: Array, slack: Array, first: Place, other: Place) -> list[str]:
+def _contradiction(label: str, values: Array, again: Array, slack: Array, first: str, other: str) -> list[str]:
     with np.errstate(invalid="ignore"):
         differing = np.flatnonzero(np.isfinite(values) & ~(np.abs(values - again) <= slack))
     if not differing.size:
         return []
     return [
-        f"{other.variable} and {first.variable} disagree in {differing.size:,} of the {values.size:,} draws: one "
+        f"{other} and {first} disagree in {differing.size:,} of the {values.size:,} draws: one "
         f"makes {label} {again[differing[0]]:.6g} where the other has {values[differing[0]]:.6g}."
     ]
 
 
-def _add_derived(columns: dict[str, Array], spacings: dict[str, Spacing], posterior: Posterior) -> None:
-    """A derived number is as coarse as the parameters that it comes from, whoever computed it."""
+def _in_domain(values: Array, spacing: Spacing, label: str, posterior: PosteriorCore) -> tuple[Array, Spacing]:
+    domain = posterior.entries[label][0].domain
+    if domain is Domain.CIRCULAR:
+        low = posterior[label].support()[0]
+        return (values - low) % (2 * np.pi) + low, replace(spacing, absolute=float(spacing(values).max()))
+    # Whole numbers are exact, not rounded.
+    return values, Spacing() if domain is Domain.INTEGER else spacing
+
+
+def _complete(columns: dict[str, Array], spacings: dict[str, Spacing], posterior: PosteriorCore) -> list[str]:
+    """Add the entries that the free ones imply. Check, and then drop, those that only repeat others."""
+    contradictions = []
+    for own in posterior.parameters:
+        repeated = {label: columns.pop(label) for label in own.every_entry if label in columns.keys() - own.entries}
+        if len(own.free_entries) == len(own.every_entry) or not columns.keys() >= own.free_entries.keys():
+            continue
+        whole = own.assembled(columns)
+        for label in own.entries.keys() - columns.keys():
+            step = max(float(np.median(spacings[free](columns[free]))) for free in own.free_entries)
+            columns[label], spacings[label] = whole[..., *own.entries[label]], Spacing(absolute=step)
+        for label, values in repeated.items():
+            implied = whole[..., *own.every_entry[label]]
+            if not np.all(np.abs(values - implied) <= 4 * spacings[label](values) + 1e-6 * np.abs(implied).max()):
+                contradictions.append(f"{own.name} is no {own.domain} matrix: {label} does not fit the other entries.")
+    return contradictions
+
+
+def _explain_constants(columns: dict[str, Array], spacings: dict[str, Spacing], posterior: PosteriorCore) -> None:
+    """A constant does not show its rounding. It had the other parameters' or, failing those, any that explains it."""
+    labels = [label for label in columns if label in posterior.entries and not posterior[label].discrete]
+    varied = [spacings[label] for label in labels if np.ptp(columns[label]) > 0]
+    for label in (label for label in labels if np.ptp(columns[label]) == 0):
+        value, marginal = columns[label][:1], posterior[label]
+        spacing = reduce(Spacing.coarser, varied or [cell_of_constant(float(value[0]))], spacings[label])
+        if marginal.cdf(value + spacing(value) / 2) - marginal.cdf(value - spacing(value) / 2) > 0.99:
+            spacings[label] = spacing
+
+
+def _add_derived(columns: dict[str, Array], spacings: dict[str, Spacing], posterior: PosteriorCore) -> list[str]:
+    """A derived number must follow from the parameters, and is as coarse as they are, whoever computed it."""
+    contradictions = []
     for name, compute in posterior.derived.items():
-        few = {label: columns[label][:: max(1, len(columns[label]) // _DRAWS_JIGGLED)] for label in posterior.labels}
         with np.errstate(all="ignore"):
-            columns.setdefault(name, compute(posterior.by_name(columns)))
-            moved = [compute(posterior.by_name(few | {label: x + spacings[label](x)})) for label, x in few.items()]
-            steps = np.abs(np.array(moved) - compute(posterior.by_name(few))).max(axis=0)
-        own = spacing_of(columns[name])
-        step = float(np.quantile(np.nan_to_num(steps, posinf=0), 0.9))
-        spacings[name] = replace(own, absolute=max(own.absolute, step))
+            implied = compute(posterior.by_name(columns))
+            nudged = (columns | {label: columns[label] + spacings[label](columns[label])} for label in posterior.labels)
+            steps = np.nan_to_num(np.abs([compute(posterior.by_name(own)) - implied for own in nudged]), posinf=0)
+        own = spacing_of(given := columns.setdefault(name, implied))
+        slack = 4 * (own(given) + steps.sum(axis=0)) + _SAME * posterior[name].unit
+        contradictions += _contradiction(name, implied, given, slack, "the parameters", name)
+        spacings[name] = own.coarser(Spacing(absolute=float(np.quantile(steps.max(axis=0), 0.9))))
+    return contradictions
 
 
 def _check_size(shape: tuple[int, ...], columns: int) -> None:

@@ -4,161 +4,150 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from truepost.analytic.posterior import Posterior
+from truepost.analytic.core import PosteriorCore
 from truepost.cases.draw_values import problem_of
 from truepost.cases.errors import DataError, listed, unknown
+from truepost.cases.parameters import Index, Parameter
 
-_CUSTOMARY_NAMES = {"sig2": "sigma2"}
-# theta[A] and theta[1]; Stan's theta.1; and what R's make.names leaves of the first two.
-_ENTRY = re.compile(r"(.+?)(?:\[(.+)\]|\.(\d+)|\.([^.]+)\.)")
+# theta[A] and theta[1]; Stan's theta.1 and S.1.2; and what R's make.names leaves of the first two.
+_ENTRY = re.compile(r"(.+?)(?:\[(.+)\]|\.(\d+(?:\.\d+)*)|\.([^.]+(?:\.[^.]+)*)\.)")
 
 
 class Place(NamedTuple):
     """A variable, or the entry of it `at` an index, that holds a parameter to this `power`."""
 
     variable: str
-    at: int | None = None
+    at: Index = ()
     power: float = 1.0
 
 
 class _Entry(NamedTuple):
-    key: str
-    """A label, or a position as text."""
+    keys: tuple[str, ...]
+    """For each axis a label, or a position as text. A flattened name has one text for all axes."""
     place: Place
-    is_label: bool | None
+    are_labels: tuple[bool | None, ...] = ()
     """None where the source does not say."""
 
 
 def locate(
     variables: Mapping[str, Any],
-    posterior: Posterior,
+    posterior: PosteriorCore,
     names: Mapping[str, str],
     only: Iterable[str] | None = None,
     coords: Mapping[Any, Any] | None = None,
 ) -> dict[str, list[Place]]:
     """For each label found, every place that holds it, the one to check first.
 
-    `variables` have the shape (chain, draw, ...), and `coords` label their dimensions. `names` maps
-    our names and labels to theirs.
+    `variables` have the shape (chain, draw, ...), and `coords` label their dimensions. `names` maps our names
+    and labels to theirs.
     """
     forms, entries = _forms(posterior), _entries(variables, {} if coords is None else coords)
     wanted = None if only is None else _chosen(only, posterior)
     found: dict[str, list[Place]] = defaultdict(list)
     mapped = {_split(ours, posterior): theirs for ours, theirs in names.items()}
-    singles = {(form, label): _single(theirs, entries, variables) for (form, label), theirs in mapped.items() if label}
-    for (form, label), place in singles.items():
-        found[f"{forms[form][0]}[{label}]"].append(place._replace(power=forms[form][1]))
-    # A name that the user has mapped comes first, and is not also taken for what it sounds like.
-    candidates = [(form, theirs) for (form, label), theirs in mapped.items() if not label]
-    guesses = [*((form, form) for form in forms), *((ours, theirs) for theirs, ours in _CUSTOMARY_NAMES.items())]
-    taken = set(singles.values())
-    for at, (form, theirs) in enumerate(candidates + [pair for pair in guesses if (pair[0], "") not in mapped]):
-        if form not in forms or (wanted is not None and forms[form][0] not in {own for own, _ in wanted.values()}):
+    taken, given = set[Place](), set[tuple[str, str]]()
+    # What the user has mapped comes first, and is not also taken for what it sounds like.
+    guesses = {(form, ""): form for form in forms if (form, "") not in mapped}
+    for (form, label), theirs in [*sorted(mapped.items(), key=lambda pair: not pair[0][1]), *guesses.items()]:
+        parameter, power = forms[form]
+        if wanted is not None and not wanted.keys() & parameter.entries.keys():
             continue
-        name, power = forms[form]
-        own = [entry for entry in _named(theirs, entries) or [] if entry.place not in taken]
+        own = [entry for entry in _named(theirs, entries) if entry.place not in taken]
         if own and (problem := problem_of(np.asarray(variables[own[0].place.variable]))):
             raise DataError(f"The draws of {theirs} can't be read: {problem}")
-        if name in posterior.coords:
-            rest = [label for label in posterior.coords[name][1] if (form, label) not in singles]
-            places = {
-                f"{name}[{label}]": place
-                for label, place in _by_label(name, theirs, own, rest, len(posterior.coords[name][1])).items()
-            }
-        elif at < len(candidates):
-            places = {name: _single(theirs, entries, variables)}
+        if parameter.shape and not label:
+            places = _of_array(parameter, theirs, own, {label for of, label in given if of == form})
         else:
-            places = {name: _scalar(theirs, own, variables)} if _is_scalar(own) else {}
-        if at < len(candidates) and not places:
+            places = _of_number(label or parameter.name, theirs, own, entries, variables)
+        if (form, label) in mapped and not places:
             raise DataError(unknown("variable in the draws called", theirs, variables))
-        for label, place in places.items():
+        for own_label, place in places.items():
             taken.add(place)
-            found[label].append(place._replace(power=power))
+            given.add((form, own_label))
+            found[own_label].append(place._replace(power=power))
     if wanted is not None:
         require_found(wanted, found, variables, posterior, "There are no draws of")
-        found = {label: [min(found[label], key=lambda own: own.power != power)] for label, (_, power) in wanted.items()}
-    if not found:
+        named = {label: [own for own in found[label] if own.power in powers] for label, powers in wanted.items()}
+        found = {label: places or found[label][:1] for label, places in named.items()}
+    if not found.keys() & posterior.entries.keys():
         raise DataError(
             f"The draws hold none of {listed(forms)}. They hold: {listed(variables) or 'nothing'}. "
-            f"{_how_to_map(posterior.names[0])}"
+            f"{_how_to_map(next(iter(forms)))}"
         )
-    return {label: found[label] for label in posterior.entries if label in found}
+    return {label: found[label] for own in posterior.variables.values() for label in own.every_entry if label in found}
 
 
-def vector_names(posterior: Posterior, names: Mapping[str, str]) -> list[str]:
+def vector_names(posterior: PosteriorCore, names: Mapping[str, str]) -> list[str]:
     """What the source should call the parameters that are vectors."""
     if not isinstance(names, Mapping) or not all(isinstance(name, str) for pair in names.items() for name in pair):
         raise DataError(f"names maps our parameters to yours, as in {{'mu': 'mean'}}; it can't be {names!r}.")
-    return [names.get(form, form) for form, (name, _) in _forms(posterior).items() if name in posterior.coords]
+    return [names.get(form, form) for form, (own, _) in _forms(posterior).items() if len(own.shape) == 1]
 
 
 def require_found(
     wanted: Iterable[str],
     found: Collection[str],
     held: Iterable[str],
-    posterior: Posterior,
+    posterior: PosteriorCore,
     holder: str,
-    more: str = "",
+    advice: str = "",
 ) -> None:
     if missing := [label for label in wanted if label not in found]:
-        name = posterior.entries[missing[0]][0]
-        partly = any(posterior.entries[label][0] == name for label in found)
-        raise DataError(
-            f"{holder} {listed(missing)}, only {listed(held)}. {_how_to_map(missing[0] if partly else name)}{more}"
-        )
+        parameter = posterior.entries[missing[0]][0]
+        example = missing[0] if any(label in found for label in parameter.entries) else parameter.name
+        raise DataError(f"{holder} {listed(missing)}, only {listed(held)}. {_how_to_map(example)}{advice}")
 
 
-def _forms(posterior: Posterior) -> dict[str, tuple[str, float]]:
+def _forms(posterior: PosteriorCore) -> dict[str, tuple[Parameter, float]]:
     """Each name that draws may come under, with the parameter and the power of it."""
-    forms = {name: (name, 1.0) for name in (*posterior.names, *posterior.derived)}
-    return forms | {alias: form for alias, form in posterior.aliases.items() if form[0] in forms}
+    return {form: (own, power) for own in posterior.variables.values() for form, power in own.forms.items()}
 
 
-def _split(ours: str, posterior: Posterior) -> tuple[str, str]:
-    """One of our names, and the label of an entry or else ""."""
-    forms, parts = _forms(posterior), re.fullmatch(r"(\w+)\[(.+)\]", ours)
+def _split(ours: str, posterior: PosteriorCore) -> tuple[str, str]:
+    """One of our names, and the label of the entry that it picks or else ""."""
+    forms, parts = _forms(posterior), re.fullmatch(r"(.+?)\[(.+)\]", ours)
     if ours in forms:
         return ours, ""
-    name = forms[parts[1]][0] if parts and parts[1] in forms else ""
-    if parts and name in posterior.coords and (label := _label(parts[2], posterior.coords[name][1])):
+    if parts and parts[1] in forms and (label := _label(forms[parts[1]][0].label([parts[2]]), forms[parts[1]][0].entries)):
         return parts[1], label
     raise DataError(unknown("parameter", ours, {**forms, **posterior.entries}))
 
 
-def _chosen(only: Iterable[str], posterior: Posterior) -> dict[str, tuple[str, float]]:
-    """The labels that the user asked for, each with its parameter and the power in which it was named."""
-    chosen: dict[str, tuple[str, float]] = {}
+def _chosen(only: Iterable[str], posterior: PosteriorCore) -> dict[str, set[float]]:
+    """The labels that the user asked for, each with the powers in which it was named."""
+    chosen: dict[str, set[float]] = defaultdict(set)
     for ours in [only] if isinstance(only, str) or not isinstance(only, Iterable) else only:
         form, label = _split(str(ours), posterior)
-        name, power = _forms(posterior)[form]
-        own = [f"{name}[{label}]"] if label else [key for key, (of, _) in posterior.entries.items() if of == name]
-        chosen |= dict.fromkeys(own, (name, power))
+        parameter, power = _forms(posterior)[form]
+        for own in [label] if label else parameter.entries:
+            chosen[own].add(power)
     if not chosen:
         raise DataError("only names no parameter. Leave it out to check them all.")
     return chosen
 
 
 def _entries(variables: Mapping[str, Any], coords: Mapping[Any, Any]) -> dict[str, list[_Entry]]:
-    """By name: a variable itself, the entries along its last axis, or variables such as theta[1]."""
+    """By name: a variable itself, the entries along its further axes, or variables such as theta[1]."""
     entries: dict[str, list[_Entry]] = defaultdict(list)
     for name, values in variables.items():
-        if values.ndim == 3:
-            dimension = getattr(values, "dims", "   ")[2]
-            keys = np.asarray(coords[dimension]) if dimension in coords else np.arange(values.shape[2])
+        axes, are_labels = [], []
+        for dim, size in zip(getattr(values, "dims", " " * values.ndim)[2:], values.shape[2:], strict=True):
+            keys = np.asarray(coords[dim]) if dim in coords else np.arange(size)
+            axes.append(list(map(_text, keys)))
             # ArviZ counts from 0 along a dimension that has no labels.
-            counted = keys.dtype.kind in "iu" and np.array_equal(keys, np.arange(len(keys)))
-            is_label = not counted or (None if dimension in coords and "_dim_" not in dimension else False)
-            entries[name] = [_Entry(_text(key), Place(name, at), is_label) for at, key in enumerate(keys)]
-        else:
-            entries[name] = [_Entry("", Place(name), None)]
+            counted = keys.dtype.kind in "iu" and np.array_equal(keys, np.arange(size))
+            are_labels.append(not counted or (None if dim in coords and "_dim_" not in dim else False))
+        places = (Place(name, at) for at in np.ndindex(values.shape[2:]))
+        entries[name] = [_Entry(*pair, tuple(are_labels)) for pair in zip(product(*axes), places, strict=True)]
     for name in variables:
-        if (parts := _ENTRY.fullmatch(name)) and parts[1] not in variables:
-            key = _text(parts[2] or parts[3] or parts[4])
-            entries[parts[1]].append(_Entry(key, Place(name), False if parts[3] else None))
+        if parts := _ENTRY.fullmatch(name):
+            key = _text(parts[2] or parts[4]) if parts[3] is None else parts[3]
+            entries[parts[1]].append(_Entry((key,), Place(name), (False if parts[3] else None,)))
     return dict(entries)
 
 
@@ -179,64 +168,79 @@ def _label(key: str, labels: Iterable[str]) -> str | None:
     return None
 
 
-def _named(theirs: str, entries: Mapping[str, list[_Entry]]) -> list[_Entry] | None:
+def _named(theirs: str, entries: Mapping[str, list[_Entry]]) -> list[_Entry]:
     alike = [name for name in entries if name.casefold() == theirs.casefold()]
-    return entries.get(theirs) or (entries[alike[0]] if len(alike) == 1 else None)
+    return entries.get(theirs) or (entries[alike[0]] if len(alike) == 1 else [])
 
 
-def _is_scalar(entries: Sequence[_Entry]) -> bool:
-    return len(entries) == 1 or (bool(entries) and entries[0].place.at is not None)
-
-
-def _scalar(theirs: str, entries: Sequence[_Entry], variables: Mapping[str, Any]) -> Place:
-    if len(entries) > 1:
-        shape = variables[entries[0].place.variable].shape
+def _of_number(
+    label: str, theirs: str, own: Sequence[_Entry], entries: Mapping[str, list[_Entry]], variables: Mapping[str, Any]
+) -> dict[str, Place]:
+    """The place of one number: a variable, an array's only entry, or an entry that the user named, such as b[1]."""
+    if len(own) == 1 or (own and not own[0].keys):
+        return {label: own[0].place}
+    if own and own[0].place.at:
+        shape = variables[own[0].place.variable].shape
         raise DataError(f"The draws of {theirs} must have the shape (chain, draw), not {shape}.")
-    return entries[0].place
-
-
-def _single(theirs: str, entries: Mapping[str, list[_Entry]], variables: Mapping[str, Any]) -> Place:
-    """The place of one number that the user named: a variable, or an entry such as b[1]."""
-    if _is_scalar(own := _named(theirs, entries) or []):
-        return _scalar(theirs, own, variables)
     if parts := _ENTRY.fullmatch(theirs):
-        places = {entry.key: entry.place for entry in _named(parts[1], entries) or []}
+        places = {",".join(entry.keys): entry.place for entry in _named(parts[1], entries)}
         if key := _label(_text(parts[2] or parts[3] or parts[4]), places):
-            return places[key]
-    raise DataError(unknown("variable in the draws called", theirs, variables))
+            return {label: places[key]}
+    return {}
 
 
-def _by_label(name: str, theirs: str, entries: Sequence[_Entry], labels: list[str], size: int) -> dict[str, Place]:
-    """A vector's entries, by their labels or else by a whole set of positions. Never by a guess between the two."""
-    if not entries or not labels:
+def _of_array(parameter: Parameter, theirs: str, entries: Sequence[_Entry], mapped: set[str]) -> dict[str, Place]:
+    """The places of an array's entries, but for those `mapped` one by one."""
+    if entries and entries[0].place.at and not entries[-1].place.at:
+        raise DataError(f"The draws hold both {theirs} and {entries[-1].place.variable}. Leave one of them out.")
+    axes = [list(labels) for labels in parameter.coords.values()]
+    if len(axes) == 1:
+        axes = [[key for key in axes[0] if parameter.label([key]) not in mapped]]
+    else:
+        entries = [_by_axis(entry, len(axes)) for entry in entries]
+    if not entries or not axes[0]:
         return {}
-    keys = [entry.key for entry in entries]
-    if keys == [""]:
-        if len(labels) > 1:
-            raise DataError(f"The draws of {theirs} must have the shape (chain, draw, {len(labels)}).")
-        return {labels[0]: entries[0].place}
-    matched = [_label(key, labels) for key in keys]
-    by_label = {label: entry.place for label, entry in zip(matched, entries, strict=True) if label is not None}
-    all_labels = len(by_label) == len(entries) and entries[0].is_label is not False
+    if not entries[0].keys and len(axes) == len(axes[0]) == 1:
+        return {parameter.label(axes[0]): entries[0].place}
+    if any(len(entry.keys) != len(axes) for entry in entries):
+        shape = ", ".join(map(str, parameter.shape))
+        raise DataError(f"The draws of {theirs} must have the shape (chain, draw, {shape}).")
+    advice, readings = _how_to_map(parameter.label([labels[0] for labels in axes])), []
+    for axis, (labels, size) in enumerate(zip(axes, parameter.shape, strict=True)):
+        keys = [entry.keys[axis] for entry in entries]
+        # A vector's keys stay as they are, so that one which occurs twice is refused.
+        keys = keys if len(axes) == 1 else list(dict.fromkeys(keys))
+        reading = _read_axis(keys, entries[0].are_labels[axis], labels, size)
+        if isinstance(reading, str):
+            raise DataError(f"The entries of {theirs} in the draws ({listed(keys)}) {reading}. {advice}")
+        readings.append(reading)
+    return {parameter.label(list(map(dict.__getitem__, readings, entry.keys))): entry.place for entry in entries}
+
+
+def _by_axis(entry: _Entry, count: int) -> _Entry:
+    if entry.place.at or not entry.keys:
+        return entry
+    keys = entry.keys[0].split("," if "," in entry.keys[0] else ".")
+    return _Entry(tuple(map(_text, keys)), entry.place, entry.are_labels * count)
+
+
+def _read_axis(keys: Sequence[str], are_labels: bool | None, labels: Sequence[str], size: int) -> dict[str, str] | str:
+    """Each key's label, or why there is none. Keys are labels or a whole set of positions, and never a guess."""
+    by_label = {key: label for key in keys if (label := _label(key, labels)) is not None}
+    matched = len(set(by_label.values())) == len(keys)
     numbers = [int(key) for key in keys if key.isdecimal()]
-    if all_labels and (entries[0].is_label or len(numbers) < len(keys) or max(numbers) > len(labels)):
-        return by_label
-    advice = _how_to_map(f"{name}[{labels[0]}]")
     if len(numbers) < len(keys):
-        raise DataError(f"The entries of {theirs} in the draws ({listed(keys)}) are not {listed(labels)}. {advice}")
-    # Only an entry that was mapped by itself may leave a gap in the count.
-    whole = len(set(numbers)) == len(numbers) == len(labels) and max(numbers) - min(min(numbers), 1) < size
-    by_position = {label: entries[at].place for label, at in zip(labels, np.argsort(numbers), strict=False)}
-    if whole and (not all_labels or by_position == by_label):
-        return by_position
-    if whole:
-        raise DataError(f"The entries of {theirs} ({listed(keys)}) could be labels or positions. {advice}")
-    if len(by_label) == len(entries) and all(labels[at - 1 : at] == [str(at)] for at in numbers):
+        return by_label if matched else f"are not {listed(labels)}"
+    could_be_labels = matched and are_labels is not False
+    if could_be_labels and (are_labels or max(numbers) > size):
         return by_label
-    raise DataError(
-        f"{theirs} has the entries {listed(keys)} in the draws, but {len(labels)} in the case: {listed(labels)}. "
-        f"{advice}"
-    )
+    # Only an entry that was mapped by itself may leave a gap in the count.
+    if len(set(numbers)) == len(numbers) == len(labels) and max(numbers) - min(*numbers, 1) < size:
+        by_position = dict(zip(sorted(keys, key=int), labels, strict=True))
+        return "could be labels or positions" if could_be_labels and by_position != by_label else by_position
+    if matched and all(list(labels[at - 1 : at]) == [str(at)] for at in numbers):
+        return by_label
+    return f"are not a whole set of positions for the {len(labels)} in the case: {listed(labels)}"
 
 
 def _how_to_map(name: str) -> str:

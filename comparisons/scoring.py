@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import poch
@@ -29,7 +30,7 @@ class Scores:
     joint: Array | None
     """The Rosenblatt scores, not clipped, where the draws hold every parameter and there are several."""
     smooth: Array
-    """Scores that keep nearby draws apart, for finding copies."""
+    """Scores that keep nearby draws apart, for finding copies. Integers have none."""
     sharp_edges: Array
     """For each label and bin edge, whether rounding is too fine to move draws across it."""
     blur: float
@@ -43,7 +44,7 @@ def score(draws: Draws, yardstick: Yardstick) -> Scores:
     labels, sharp, blurs, gaps = list(draws.columns), [], {}, {}
     for label in labels:
         gauge, spacing = yardstick.gauges[label], draws.spacings[label]
-        widths = np.diff(gauge.edges)
+        widths = np.diff(gauge.edges) + (np.inf if gauge.marginal.discrete else 0)
         narrower = np.minimum(np.append(widths, widths[-1]), np.append(widths[0], widths))
         with np.errstate(all="ignore"):
             coarseness = np.fmin(spacing(gauge.edges) / narrower, 30)
@@ -52,20 +53,23 @@ def score(draws: Draws, yardstick: Yardstick) -> Scores:
         blurs[label] = float((coarseness * BIN_WIDTH) ** 2 @ BIN_PROBABILITIES[1:]) / 6
         if coarseness.max() > _ROUNDED:
             gaps[label] = spacing(draws.columns[label])
-    rng = np.random.default_rng(0)
+    rng = draws.rng()
     columns = _dithered(draws, gaps, yardstick, rng)
-    bins = np.stack([yardstick.gauges[label].bins(columns[label]).astype(np.uint8) for label in labels])
+    bins = np.stack([yardstick.gauges[label].bins(columns[label], rng).astype(np.uint8) for label in labels])
     steps = np.sqrt(6 * np.array(list(blurs.values())))
     joint, wanted = None, yardstick.posterior.labels
     if len(wanted) > 1 and columns.keys() >= set(wanted):
-        joint = _joint_scores(columns, yardstick)
+        # Each dither gets the same noise for its integers, so that only their rounding tells them apart.
+        scores_of = partial(_joint_scores, yardstick=yardstick, seed=int(rng.integers(2**63)))
+        joint = scores_of(columns)
         if gaps:
-            others = [_dithered(draws, gaps, yardstick, rng) for _ in range(2)]
+            others = [scores_of(_dithered(draws, gaps, yardstick, rng)) for _ in range(2)]
             for label, blur in zip(wanted, _set_aside_unresolved(joint, others, yardstick, rng), strict=True):
                 blurs[label] = max(blurs[label], float(blur))
     smooth = joint
-    if smooth is None:
-        smooth = np.stack([np.interp(columns[label], yardstick.gauges[label].edges, EDGE_SCORES) for label in labels])
+    if smooth is None or any(yardstick.gauges[label].marginal.discrete for label in labels):
+        continuous = [label for label in labels if not yardstick.gauges[label].marginal.discrete]
+        smooth = np.array([np.interp(columns[label], yardstick.gauges[label].edges, EDGE_SCORES) for label in continuous])
     blurred = max(blurs, key=blurs.__getitem__)
     # The squared norm adds up every score's blur, against a standard error that grows as √d.
     blur = max(blurs[blurred], sum(blurs.values()) / math.sqrt(len(blurs)))
@@ -93,28 +97,27 @@ def _dithered(draws: Draws, gaps: dict[str, Array], yardstick: Yardstick, rng: n
 
 
 def _set_aside_unresolved(
-    joint: Array, others: list[dict[str, Array]], yardstick: Yardstick, rng: np.random.Generator
+    joint: Array, others: list[Array], yardstick: Yardstick, rng: np.random.Generator
 ) -> Array:
     """Replace, in `joint`, the conditional scores that rounding has erased, and return each row's blur.
 
     That happens in a funnel's neck, where a conditional sd is below the rounding step. Other dithers of the
     same draws show it: two differ by as much as one differs from the values before rounding.
     """
-    moves = sum((_joint_scores(columns, yardstick) - joint) ** 2 for columns in others) / len(others)
-    assert isinstance(moves, np.ndarray)
+    moves = np.mean([(other - joint) ** 2 for other in others], axis=0)
     rows = np.array(yardstick.conditional, dtype=int)
     erased = np.ix_(rows, np.flatnonzero((moves[rows] > _UNRESOLVED**2).any(axis=0)))
     joint[erased] = rng.standard_normal(joint[erased].shape)
     return np.asarray(np.minimum(moves, _UNRESOLVED**2).mean(axis=1))
 
 
-def _joint_scores(columns: dict[str, Array], yardstick: Yardstick) -> Array:
-    posterior = yardstick.posterior
+def _joint_scores(columns: dict[str, Array], yardstick: Yardstick, seed: int) -> Array:
+    posterior, rng = yardstick.posterior, np.random.default_rng(seed)
     scores = np.empty((len(posterior.labels), len(columns[posterior.labels[0]])))
     for start in range(0, scores.shape[1], _DRAWS_AT_ONCE):
         part = slice(start, start + _DRAWS_AT_ONCE)
         point = posterior.by_name({label: columns[label][part] for label in posterior.labels})
         with np.errstate(all="ignore"):
-            scores[:, part] = posterior.to_scores(point).T
+            scores[:, part] = posterior.normal_scores(point, rng).T
     # The limit keeps squares finite, and leaves rounding's effect on a wild score in view.
     return np.asarray(np.clip(np.nan_to_num(scores, copy=False, nan=MAX_SCORE), -1e100, 1e100, out=scores))

@@ -160,8 +160,9 @@ class _Stages:
     def _batch(self, length: int) -> Evidence:
         # Runs of another size would have another bias, so they are repeated and not enlarged.
         draws = self.source(self.plan.draws if self.plan.independent_runs else length, int(self.seeds.integers(2**31)))
-        opening = b"".join(values[:50].tobytes() for values in draws.columns.values())
-        if opening in self.seen:
+        first = np.array([values[:50] for values in draws.columns.values()])
+        # Integers that seldom change may open in the same way by chance.
+        if (opening := first.tobytes()) in self.seen and (np.count_nonzero(np.diff(first)) >= 10 or (first % 1).any()):
             self.stuck = True
             raise _SameDrawsError
         self.seen.add(opening)

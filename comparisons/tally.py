@@ -146,7 +146,7 @@ def tally(draws: Draws, scores: Scores, yardstick: Yardstick, independent_runs: 
         variances.append(series[2:].var(axis=1))
         if not independent_runs:
             centre = (gauge.moments[0] - gauge.median) / gauge.unit
-            values = x - centre if math.isfinite(gauge.moments[1]) else m
+            values = x - centre if math.isfinite(gauge.moments[1]) and not gauge.marginal.discrete else m
             windows.append((Statistic(Sort.LOCATION, label), worst_window(bins, values, chains)))
     if scores.joint is not None:
         z = np.clip(scores.joint, -MAX_SCORE, MAX_SCORE)

@@ -23,6 +23,8 @@ MIN_EFFECTIVE_DRAWS = {Sort.LOCATION: 200, Sort.SPREAD: 100, Sort.NORM: 50}
 MAX_R_HAT = 1.05
 # Draws that could not have shown an error of this share in spread earn no pass.
 MAX_SPREAD_MISSED = 1 / 3
+# Even with no fourth moment, as for a Student t on 3 degrees of freedom, under 1 in 100 samples exceed this.
+MAX_SD_RATIO = 1.5
 # The τ that draws with no chains may be hiding. NUTS's is seldom more, and Metropolis's repeats give it away.
 HIDDEN_TAU = 10
 MAX_REASONS = 4
@@ -56,7 +58,7 @@ def check_draws(
     only: Iterable[str] | None = None,
 ) -> Judgement:
     """The verdict on a fixed set of draws."""
-    yardstick = Yardstick.of(posterior)
+    yardstick = Yardstick(posterior)
     return judge(examine(find_draws(source, posterior, names, only), yardstick, independent_runs), yardstick)
 
 
@@ -136,6 +138,14 @@ def _doubt(
             f"The chains have not mixed: R-hat is {r_hat:.3g} for {label}.",
             "Run the chains for longer, or reparameterise the model.",
         )
+    for label, parameter in parameters.items():
+        sd = parameter.estimates["sd"]
+        if sd.exact and sd.sampled and sd.sampled > MAX_SD_RATIO * sd.exact:
+            return (
+                f"A few far draws make the sd of {label} {sd.sampled / sd.exact:.2g} times too large. Its tail is "
+                "heavy enough that one long visit could be chance.",
+                "Run the chains for longer, and see whether such visits recur.",
+            )
     for name, window in tests.tally.windows:
         if window.slow_chain is not None and name.sort is Sort.LOCATION:
             return (
@@ -168,6 +178,8 @@ def _notes(evidence: Evidence, yardstick: Yardstick) -> list[str]:
         gauge = yardstick.gauges[label]
         # The 0.5% and 99.5% quantiles.
         for bound, near in zip(gauge.marginal.support(), gauge.edges[[14, -15]], strict=True):
-            if abs(bound - near) < 0.1 * gauge.unit and not (bound == 0 and label == yardstick.posterior.scale):
+            if abs(bound - near) < 0.1 * gauge.unit and not (
+                gauge.marginal.discrete or (bound == 0 and label == yardstick.posterior.scale)
+            ):
                 notes.append(f"The posterior of {label} is pressed against its bound at {bound:g}.")
     return notes

@@ -15,14 +15,14 @@ from truepost.comparisons.autocorrelation import autocorrelation_times
 from truepost.comparisons.chains import Chains
 from truepost.comparisons.yardstick import BIN_PROBABILITIES, BIN_SCORES
 
-# From and to, as shares of a chain: all of it, its start, its end, and each tenth between.
-_ENDS = (0.02, 0.1, 0.3, 0.5)
+# From and to, as shares of a chain: all of it, its start, its end, and stretches that overlap by half.
+_ENDS, _PARTS = (0.02, 0.3, 0.5), (5, 10, 20, 40)
 SPANS = np.array(
     [
         (0, 1),
         *((0, end) for end in _ENDS),
         *((1 - end, 1) for end in _ENDS),
-        *((k / 10, (k + 1) / 10) for k in range(1, 9)),
+        *((k / 2 / parts, (k + 2) / 2 / parts) for parts in _PARTS for k in range(2 * parts - 1)),
     ]
 )
 # A part of the draws is not typical if its mean is this many robust standard errors out.
@@ -57,8 +57,8 @@ class Window:
     deviation: float
     """In standard errors."""
     df: float
-    windows: int
-    """How many were tried."""
+    windows: float
+    """How many such were tried, for the share of the level that they have."""
     shift: float
     """The mean of the values there, in sd."""
     spread: float | None
@@ -96,8 +96,13 @@ def worst_window(bins: Array, values: Array, chains: Chains) -> Window:
     excess = np.minimum(np.abs(sums), np.abs(sums - centres[:, None, None] * sizes))
     deviations = excess / np.sqrt(np.maximum(variances, 1))
 
-    furthest = deviations.max(axis=(1, 2))
-    p_values = stdtr(df, -furthest)
+    # Whole chains and their ends are the likeliest to be off, and get as much of the level as all the short ones.
+    main = ((SPANS[:, 0] == 0) | (SPANS[:, 1] == 1)) & ((np.arange(len(sizes)) == chains.count) [:, None] | (np.diff(SPANS)[:, 0] == 1))
+    each = np.stack([np.where(main, 0, deviations).max(axis=(1, 2)), deviations[:, main].max(axis=1)])
+    counts = 2 * np.array([[(~main).sum()], [main.sum()]])
+    chosen = np.argmin(counts * stdtr(df, -each), axis=0)
+    furthest, tried = each[chosen, [0, 1]], counts[chosen, 0]
+    p_values = tried * stdtr(df, -furthest)
     # A shift shows in the folded ranks too, and is then the better description.
     folded = int(p_values[1] < p_values[0] and furthest[1] > 1.5 * furthest[0])
     chain, span = np.unravel_index(np.argmax(deviations[folded]), sizes.shape)
@@ -112,7 +117,7 @@ def worst_window(bins: Array, values: Array, chains: Chains) -> Window:
         length=length,
         deviation=float(furthest[decisive]),
         df=float(df[decisive]),
-        windows=deviations.size,
+        windows=float(2 * tried[decisive]),
         shift=float(values[inside].mean()) if inside.size else 0.0,
         spread=float(np.sqrt((BIN_SCORES[bins[inside]] ** 2).mean())) if folded else None,
         tau=float(tau.max()),

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from truepost.analytic.marginal import Marginal
-from truepost.analytic.posterior import Posterior
+from truepost.analytic.core import PosteriorCore, score_between
 from truepost.cases.arrays import Array
 from truepost.cases.errors import AccuracyError
 
@@ -36,9 +36,13 @@ class Gauge:
     def edges(self) -> Array:
         return np.asarray(np.maximum.accumulate(self.marginal.from_score(EDGE_SCORES)))
 
-    def bins(self, values: Array) -> Array:
-        """Each value's bin, as an index into `BIN_SCORES`."""
-        return np.searchsorted(self.edges, values)
+    def bins(self, values: Array, rng: np.random.Generator) -> Array:
+        """Each value's bin, as an index into `BIN_SCORES`. An integer's is drawn from those that it covers."""
+        if not self.marginal.discrete:
+            return np.searchsorted(self.edges, values)
+        distinct, which = np.unique(np.round(values), return_inverse=True)
+        low, high = (self.marginal.to_score(distinct - step)[which] for step in (1, 0))
+        return np.searchsorted(EDGE_SCORES, score_between(low, high, rng))
 
     @property
     def median(self) -> float:
@@ -65,6 +69,8 @@ class Gauge:
     @cached_property
     def sensitivities(self) -> tuple[float, float]:
         """How much of a shift, and of a stretch, shows in the scores. Both are 1 for a normal."""
+        if self.marginal.discrete:
+            return self._discrete_sensitivities()
         offsets = self.edges - self.median
         points = np.interp(BIN_SCORES, EDGE_SCORES, offsets)
 
@@ -78,30 +84,31 @@ class Gauge:
         )
         return min(max(shift / step, 0.01), 1), min(max(stretch / step, 0.01), 1)
 
+    def _discrete_sensitivities(self) -> tuple[float, float]:
+        """Integers shift by a tilt of their probabilities, which shows as far as they correlate with their scores."""
+        values = self.marginal.from_score(BIN_SCORES)
+        shift = min(max(float((values - self.median) * BIN_SCORES @ BIN_PROBABILITIES) / self.unit, 0.01), 1)
+        low, high = self.marginal.support()
+        # Of two values, the mean fixes the spread. Where one value is rare, its count resolves the spread.
+        return shift, 1.0 if high - low <= 1 else max(min(shift, self.unit), 0.01)
+
 
 class Yardstick:
     """An exact posterior, ready to judge many sets of draws."""
 
-    def __init__(self, posterior: Posterior) -> None:
+    def __init__(self, posterior: PosteriorCore) -> None:
         self.posterior = posterior
         self.gauges = {label: Gauge(posterior[label]) for label in posterior.entries}
-
-    @classmethod
-    def of(cls, posterior: Posterior) -> "Yardstick":
-        yardstick: Yardstick = vars(posterior).get("_yardstick") or vars(posterior).setdefault(
-            "_yardstick", cls(posterior)
-        )
-        return yardstick
 
     @cached_property
     def conditional(self) -> list[int]:
         """The columns of the joint scores that are not just a parameter's marginal score."""
         labels = self.posterior.labels
-        scores = np.random.default_rng(0).standard_normal((3, len(labels)))
-        values = self.posterior.by_label(self.posterior.from_scores(scores))
+        point = self.posterior.sample(20, seed=0)
+        values, scores = self.posterior.by_label(point), self.posterior.to_scores(point)
         return [
             at
-            for at, label in enumerate(labels)
+            for at, label in enumerate(labels[: scores.shape[-1]])
             if len(labels) > 1
             and not np.allclose(self.posterior[label].to_score(values[label]), scores[:, at], atol=1e-4)
         ]

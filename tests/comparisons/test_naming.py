@@ -46,10 +46,10 @@ def test_entries_are_found_however_they_are_named(draws, names):
 @pytest.mark.parametrize(
     ("draws", "words"),
     [
-        (entries("alpha", "beta.1", "beta.2"), r"entries 1, 2 in the draws, but 3 .*beta\[intercept\]=THEIRS"),
-        (entries("beta[2]", "beta[3]"), "but 3 in the case"),
-        (entries("beta[0]", "beta[1]", "beta[3]"), "but 3 in the case"),
-        ({"beta": BETA[..., :2]}, "but 3 in the case"),
+        (entries("alpha", "beta.1", "beta.2"), r"\(1, 2\) are not a whole set .*beta\[intercept\]=THEIRS"),
+        (entries("beta[2]", "beta[3]"), "for the 3 in the case"),
+        (entries("beta[0]", "beta[1]", "beta[3]"), "for the 3 in the case"),
+        ({"beta": BETA[..., :2]}, "for the 3 in the case"),
         (labelled(["const", "age", "weight"]), "are not intercept, x1, x2"),
         (labelled(["x2", "x1", "const"]), "are not intercept, x1, x2"),
         (entries("Intercept", "beta[x1]", "beta[x2]"), r"no draws of beta\[intercept\]"),
@@ -111,7 +111,20 @@ def test_two_forms_of_the_scale_must_agree(rounded):
         assert tp.check(draws | {name: wrong}, "tapwater", only=["mu", "sigma"]).verdict == "pass"
 
 
+def test_what_repeats_a_parameter_is_not_passed_over():
+    draws = tapwater_draws(1)
+    assert tp.check({"sigma": 9 * draws["sigma"], "sigma2": draws["sigma"] ** 2}, "tapwater", only=["sigma", "sigma2"]).verdict == "fail"
+    groups = tp.exact("two-groups").sample((4, 1000), seed=1)
+    difference = groups["mu"][..., 0] - groups["mu"][..., 1]
+    assert tp.check(groups | {"difference": difference.round(3)}, "two-groups").verdict == "pass"
+    assert "disagree" in tp.check(groups | {"difference": difference[::-1]}, "two-groups").reasons[0]
+    with pytest.raises(tp.DataError, match=r"both beta and beta\[1\]"):
+        find_draws(POINT | entries("beta[1]"), REGRESSION)
+
+
 def test_weights_are_refused_even_with_only():
     draws = tapwater_draws(1)
-    with pytest.raises(tp.DataError, match="weights"):
-        tp.check(draws | {"log_weight": draws["mu"] / 3}, "tapwater", only=["mu"])
+    dataset = xr.Dataset({name: (("chain", "draw"), x) for name, x in draws.items()}, attrs={"weights": draws["mu"]})
+    for weighted in draws | {"tempered_weights": draws["mu"]}, {"posterior": draws, "weights": draws["mu"]}, dataset:
+        with pytest.raises(tp.DataError, match="weights"):
+            tp.check(weighted, "tapwater", only=["mu"])

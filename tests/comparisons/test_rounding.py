@@ -13,6 +13,9 @@ ROUNDINGS = {
     "float32": np.float32,
     "float32, printed": lambda x: np.float32(x).astype(str).astype(float),
     "float16": np.float16,
+    "6 digits, then float32": lambda x: np.char.mod("%.6g", x).astype(np.float32),
+    "one chain finer": lambda x: np.concatenate([np.char.mod("%.9g", x[:1]), np.char.mod("%.6g", x[1:])]).astype(float),
+    "whole numbers": np.round,
 }
 
 
@@ -26,6 +29,8 @@ CASES = {
     "far hierarchy": schools(30_000),
     "two groups": tp.load_case("two-groups"),
     "collinear": tp.load_case("regression-collinear"),
+    "rare": tp.load_case("binomial-rare"),
+    "underflow": tp.Case(tp.Poisson(0, 3), "rate ~ Gamma(0.05, 0.05)"),
     "far mean": tp.Case(tp.Summary(30, 50_000.0, 0.1), "Reference"),
 }
 
@@ -33,8 +38,6 @@ CASES = {
 @pytest.mark.parametrize("rounding", ROUNDINGS)
 @pytest.mark.parametrize("name", CASES)
 def test_rounded_right_draws_never_fail(name, rounding):
-    if (name, rounding) == ("far mean", "float16"):
-        pytest.skip("every draw of mu becomes 49,984, which is wrong by 800 sd and shows no rounding")
     draws = tp.exact(CASES[name]).sample((4, 8000 if name == "two groups" else 1500), seed=1)
     result = tp.check({key: ROUNDINGS[rounding](x) for key, x in draws.items()}, CASES[name])
     assert result.verdict != "fail", result

@@ -21,7 +21,7 @@ def staged(shifts, **plan):
         point = tapwater_draws(seed, 4, draws)
         return find_draws({**point, "mu": point["mu"] + 3.004 * next(shifts)}, POSTERIOR)
 
-    return judge_in_stages(source, Yardstick.of(POSTERIOR), Plan(1000, 1, **plan)).record, sizes
+    return judge_in_stages(source, Yardstick(POSTERIOR), Plan(1000, 1, **plan)).record, sizes
 
 
 def test_a_fluke_is_cleared_by_a_fresh_larger_sample():
@@ -108,7 +108,7 @@ def test_a_short_top_up_batch_discards_nothing(seed):
         sizes.append(64 * draws)
         return find_draws(tapwater_draws(own_seed, 64, draws), POSTERIOR)
 
-    record = judge_in_stages(source, Yardstick.of(POSTERIOR), Plan(50, seed, 0.1)).record
+    record = judge_in_stages(source, Yardstick(POSTERIOR), Plan(50, seed, 0.1)).record
     assert (record.verdict, record.total_draws) == ("pass", sum(sizes))
     assert len(sizes) > 1
 

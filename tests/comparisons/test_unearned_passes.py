@@ -36,6 +36,8 @@ def moved(where, shift=0.0, stretch=1.0):
         (moved(np.s_[:, -150:, 1], 0.8), (4, 1000), r"In the last 1[3-6]\d draws of each chain, .* sigma"),
         (moved(np.s_[:, -600:, 0], 1), (1, 6000), r"In the last [56]\d\d draws of the chain"),
         (moved(np.s_[:, 1000:1200, 0], -1), (4, 2000), r"In draws 1,001 to 1,200 of each chain, .* too low"),
+        (moved(np.s_[1, 470:520, 0], 3), (4, 1000), r"In draws 4[57]\d to 5[02]\d of chain 2"),
+        (moved(np.s_[:, 330:370, 1], 2), (4, 1000), r"In draws 3\d\d to 3\d\d of each chain"),
         (moved(np.s_[2, -300:], stretch=0.2), (8, 1000), r"draws of chain 3, .* too narrow"),
         (lambda z: np.copyto(z[1, 400:650], z[1, 399]), (4, 1000), "Chain 2 stalls .* 251 draws, from draw 400"),
         (lambda z: np.copyto(z[0, 5:], z[0, 5] + 1e-4 * z[0, 5:]), (200, 500), "Chain 1 stalls"),
@@ -69,10 +71,18 @@ def test_a_few_draws_far_out_in_a_heavy_tail_fail(count, distance):
     assert re.search(rf"mu reaches .*, {abs(distance):,} sd from", tp.check({"mu": mu}, HEAVY).reasons[0])
 
 
-def test_one_long_visit_to_a_tail_counts_once():
+def test_one_long_visit_to_a_heavy_tail_is_inconclusive():
     mu = 2 + 1.5 * np.random.default_rng(1).standard_t(3, (4, 5000))
     mu[0, 300:308] = 300 + np.arange(8)
-    assert tp.check({"mu": mu}, HEAVY).verdict == "pass"
+    assert tp.check({"mu": mu}, HEAVY).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("share", [0.003, 0.05])
+def test_a_point_mass_fails(share):
+    draws = tapwater_draws(1, 4, 5000)
+    fallen_back = np.random.default_rng(1).random((4, 5000)) < share
+    result = tp.check({name: np.where(fallen_back, x[0, 0], x) for name, x in draws.items()}, "tapwater")
+    assert re.match(r"[\d.]+% of the draws of mu are exactly", result.reasons[0])
 
 
 def test_draws_off_a_narrow_ridge_fail_although_each_marginal_is_right():
@@ -138,6 +148,14 @@ def test_permuted_draws_fail_only_beyond_what_hidden_autocorrelation_explains():
     assert {str(result.verdict) for result in results} == {"pass", "inconclusive"}
     assert all("permuted = FALSE" in result.advice for result in results if not result)
     assert tp.check(permuted(1, 0.5), "tapwater").verdict == "fail"
+
+
+def test_shuffled_rows_are_put_back_in_order_or_given_that_allowance():
+    for seed in range(10):
+        table = ragged(tapwater_draws(seed, correlation=0.8), [1000] * 4).reset_index(drop=True)
+        shuffled = table.sample(frac=1, random_state=seed)
+        assert tp.check(shuffled, "tapwater").p_value == tp.check(table, "tapwater").p_value
+        assert tp.check(dict(shuffled.reset_index(drop=True)), "tapwater").verdict != "fail"
 
 
 def test_one_sequence_whose_order_shows_gets_no_such_allowance():
