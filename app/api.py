@@ -12,7 +12,7 @@ from truepost.cases.errors import InputError
 from truepost.catalogue import load_case
 from truepost.cells import result_of, sample_cell
 from truepost.comparisons.settings import Cell, Settings, fingerprint
-from truepost.models.samplers import find_sampler
+from truepost.models.samplers import CALIBRATION_SAMPLER, DEFAULT_SAMPLER, find_sampler
 from truepost.problems import jobs_named
 from truepost.results import Result, Results
 
@@ -67,7 +67,7 @@ def target(case: Case | str) -> "Target":
 
 def validate(
     case: Case | str,
-    sampler: str = runs.DEFAULT_SAMPLER,
+    sampler: str = DEFAULT_SAMPLER,
     seed: int | None = None,
     *,
     model: Any = None,
@@ -145,7 +145,7 @@ def run(
 def calibrate(
     case: Case | str,
     datasets: int = 200,
-    sampler: str = runs.DEFAULT_SAMPLER,
+    sampler: str = CALIBRATION_SAMPLER,
     seed: int | None = None,
     *,
     out: str | Path | None = None,
@@ -167,12 +167,13 @@ def load_run(folder: str | Path) -> Results:
 
 def diff(old: str | Path, new: str | Path) -> "Difference":
     """What changed between two saved runs by more than noise."""
-    from truepost.comparisons.diff import compare_runs
+    from truepost.comparisons.diff import compare_runs, why_nothing_pairs
 
     before, after = load_run(old).run, load_run(new).run
     difference = compare_runs(before.results, after.results, before.versions, after.versions)
     if difference.compared == 0:
-        raise InputError(f"{old} and {new} have no result with the same case, data, prior and sampler.")
+        why = why_nothing_pairs(before.results, after.results)
+        raise InputError(f"{old} and {new} have no result with the same case, data, prior and sampler. {why}")
     return difference
 
 

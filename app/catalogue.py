@@ -40,7 +40,7 @@ class Entry:
     tests: str
     form: str | None = None
     sampler: str | None = None
-    """The sampler that goes wrong, for a trap."""
+    """The sampler that goes wrong, for a trap; None for the default."""
     verdicts: tuple[str, ...] = ("fail",)
     """What that trap may end in."""
 
@@ -151,12 +151,11 @@ _ENTRIES = (
     Entry("meta-analysis", "full", _studies(15, 0.8), "mu ~ Flat; tau ~ Exponential(1)",
           "A hierarchy with strong data, where centring is right", form="centered"),
     Entry("eight-schools-centered", "traps", _SCHOOLS, _SCHOOLS_PRIOR,
-          "NUTS never enters the funnel's neck, at small tau", form="centered", sampler="nutpie"),
+          "NUTS never enters the funnel's neck, at small tau", form="centered"),
     Entry("hidden-mode", "traps", _synthetic(Summary(10, 138.0004, 0.09912416456142266)),
-          "mu ~ Normal(178, 4.2); sigma ~ Uniform(0, 50)", "NUTS stays in one of two far-apart modes",
-          sampler="nutpie"),
+          "mu ~ Normal(178, 4.2); sigma ~ Uniform(0, 50)", "NUTS stays in one of two far-apart modes"),
     Entry("heights-one-observation", "traps", _ONE_HEIGHT, _COURSE,
-          "One row makes a funnel, whose smallest sigmas NUTS misses or sticks at", sampler="nutpie",
+          "One row makes a funnel, whose smallest sigmas NUTS misses or sticks at",
           verdicts=("fail", "inconclusive")),
     Entry("regression-correlated", "traps", _regression(50, 2, 0.9), _RIDGE,
           "Mean-field ADVI is too narrow for correlated coefficients", form="plain", sampler="advi"),

@@ -43,4 +43,6 @@ def sample_cell(cell: Cell) -> Result:
 
 
 def work(cell: Cell, all_figures: bool) -> Outcome:
+    for plugin in cell.plugins:
+        plugin()
     return outcome_of(sample_cell(cell), cell.cells_in_run, all_figures)

@@ -1,48 +1,76 @@
 """Users' own Python files: new distributions, families and samplers, or a model to stand in for ours."""
 
-import hashlib
-import runpy
 import sys
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from truepost.cases.errors import InputError
 
 
-def run_file(path: Path) -> dict[str, Any]:
-    """Run a file that the user named as code, and return what it defines."""
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    try:
-        with redirect_stdout(sys.stderr):
-            return runpy.run_path(str(path), run_name="truepost_plugin")
-    except Exception as problem:
-        raise InputError(f"{path.name} raised {type(problem).__name__}: {problem}") from problem
+@dataclass(frozen=True)
+class PythonFile:
+    """A file that the user named as code. It holds its source, for workers to run and for a resumed run to compare."""
+
+    path: Path
+    source: bytes
+
+    @classmethod
+    def read(cls, path: Path) -> "PythonFile":
+        if not path.is_file():
+            raise InputError(f"There is no file {path}.")
+        try:
+            return cls(path.resolve(), path.read_bytes())
+        except OSError as problem:
+            raise InputError(f"Can't read {path}: {problem.strerror}.") from None
+
+    def run(self) -> dict[str, Any]:
+        """What it defines."""
+        module = sys.modules[_MODULE] = ModuleType(_MODULE)
+        module.__file__ = str(self.path)
+        try:
+            with redirect_stdout(sys.stderr):
+                exec(compile(self.source, self.path, "exec"), vars(module))
+        except MemoryError:
+            raise
+        except Exception as problem:
+            raise InputError(f"{self.path.name} raised {type(problem).__name__}: {problem}") from problem
+        finally:
+            # What belongs to no module is sent to workers whole, and not by name.
+            sys.modules.pop(_MODULE, None)
+        return vars(module)
+
+    def __call__(self) -> None:
+        _run_once(self)
+
+
+_MODULE = "truepost_plugin"
+_run_once = cache(PythonFile.run)
+
+
+def load_plugin(path: Path) -> PythonFile:
+    (plugin := PythonFile.read(path)).run()
+    return plugin
 
 
 @dataclass(frozen=True)
 class ModelFile:
     """A ``pm.Model``, or a function from the case to one, that is built in the process that samples it."""
 
-    path: Path
+    file: PythonFile
     name: str
-    checksum: str
-    """So that a resumed run notices an edit."""
 
     @classmethod
     def named(cls, text: str) -> "ModelFile":
         """From "file.py" or "file.py:name"."""
         file, _, name = text.rpartition(":") if not text.endswith(".py") and ".py:" in text else (text, "", "model")
-        if not (path := Path(file)).is_file():
-            raise InputError(f"There is no file {path}.")
-        return cls(path.resolve(), name, hashlib.sha256(path.read_bytes()).hexdigest())
+        return cls(PythonFile.read(Path(file)), name)
 
     def __call__(self) -> Any:
-        defined = run_file(self.path)
+        defined, file = self.file.run(), self.file.path.name
         if self.name not in defined:
-            raise InputError(
-                f"{self.path.name} does not define {self.name!r}. Name the model, as in {self.path.name}:my_model."
-            )
+            raise InputError(f"{file} does not define {self.name!r}. Name the model, as in {file}:my_model.")
         return defined[self.name]

@@ -12,7 +12,7 @@ from truepost.cases.prior_text import JOINT, read_statements
 from truepost.cases.priors import Prior
 from truepost.cases.study import CaseEntry, Choices, as_list, read_study
 from truepost.catalogue import load_case
-from truepost.plugins import run_file
+from truepost.plugins import PythonFile, load_plugin
 
 if TYPE_CHECKING:
     from truepost.cases.family import Data
@@ -27,6 +27,7 @@ class Job:
     settings: dict[str, Any] = field(default_factory=dict)
     seed: int | None = None
     built_in: bool = False
+    plugins: Sequence[PythonFile] = ()
 
 
 def jobs_named(target: "str | Path | Case") -> list[Job]:
@@ -100,8 +101,7 @@ def _cases(data: "Data", priors: Sequence[Prior], name: str, about: str, form: s
 
 def _study_jobs(path: Path) -> list[Job]:
     study = read_study(path)
-    for plugin in as_list(study.plugins):
-        run_file(path.parent / plugin)
+    plugins = [load_plugin(path.parent / plugin) for plugin in as_list(study.plugins)]
     jobs = []
     for number, entry in enumerate(study.case, 1):
         chosen = {
@@ -114,5 +114,5 @@ def _study_jobs(path: Path) -> list[Job]:
             [case] = cases_of(entry, path.parent)
         except InputError as problem:
             raise type(problem)(f"{path.name}, case {entry.name or number}: {problem}") from None
-        jobs.append(Job(case, as_list(chosen.pop("samplers", None)), chosen, study.seed))
+        jobs.append(Job(case, as_list(chosen.pop("samplers", None)), chosen, study.seed, plugins=plugins))
     return jobs

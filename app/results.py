@@ -46,6 +46,10 @@ class Result:
         """True only for a pass, so that ``assert result`` can fail."""
         return self.record.verdict is Verdict.PASS
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain data, which unpickles without the sampler, family or plugin that made it."""
+        return {"record": self.record, "portrait": self.portrait, "draws": self.draws, "_settings": self._settings}
+
     @cached_property
     def draws(self) -> "xr.DataTree | None":
         """The checked draws, for ArviZ."""

@@ -14,14 +14,12 @@ from truepost.catalogue import ENTRIES
 from truepost.cells import work
 from truepost.comparisons.records import Record, worst
 from truepost.comparisons.settings import Cell, Settings, error_record
-from truepost.models.samplers import SAMPLERS, find_sampler
+from truepost.models.samplers import DEFAULT_SAMPLER, SAMPLERS, find_sampler
 from truepost.problems import Job, with_distinct_names
 from truepost.reports import store
 from truepost.reports.page import Section, render_page
 from truepost.reports.run import Run, Trap
 from truepost.saving import Outcome, saved_section
-
-DEFAULT_SAMPLER = "nutpie"
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,7 @@ class Options:
     all_figures: bool = False
     traps: bool = False
     command: str = ""
+    default_sampler: str = DEFAULT_SAMPLER
 
 
 def new_seed() -> int:
@@ -56,10 +55,12 @@ def plan_cells(jobs: Sequence[Job], options: Options) -> list[Cell]:
     )
     seed = next((seed for seed in seeds if seed is not None), new_seed())
     chosen = {name: value for name, value in options.settings.items() if value is not None}
+    # Cells share workers, so a plugin that changes a library there changes it for all.
+    plugins = tuple(dict.fromkeys(plugin for job in jobs for plugin in job.plugins))
     cells = []
     for job in with_distinct_names(jobs):
         usual = ENTRIES[job.case.name].sampler if options.traps else None
-        names = options.samplers or job.samplers or [usual or DEFAULT_SAMPLER]
+        names = options.samplers or job.samplers or [usual or options.default_sampler]
         installed = [sampler.name for sampler in SAMPLERS.values() if sampler.installed] if "all" in names else []
         for name in dict.fromkeys([*installed, *(name for name in names if name != "all")]):
             settings = Settings.of(job.settings | chosen)
@@ -68,9 +69,10 @@ def plan_cells(jobs: Sequence[Job], options: Options) -> list[Cell]:
                     job.case,
                     find_sampler(name),
                     settings,
-                    seed,
+                    job.seed if options.seed is None and job.seed is not None else seed,
                     own_model=options.own_model,
                     names=options.names,
+                    plugins=plugins,
                 )
             )
     if not cells:
@@ -123,7 +125,8 @@ def describe_run(cells: Sequence[Cell], command: str) -> Run:
     for cell in cells:
         if settings.setdefault(cell.sampler.name, cell.resolved_settings) != cell.resolved_settings:
             settings[f"{cell.sampler.name} on {cell.case.name}"] = cell.resolved_settings
-    if command and "--seed" not in command:
+    # Where studies have seeds of their own, --seed would override them.
+    if command and "--seed" not in command and all(cell.run_seed == seed for cell in cells):
         command += f" --seed {seed}"
     return Run(seed=seed, settings=settings, command=command)
 

@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from truepost.comparisons.digests import digest
 from truepost.comparisons.portrait import Portrait
 from truepost.comparisons.records import Record
-from truepost.comparisons.settings import digest
 from truepost.reports import figures, store
+from truepost.reports.files import write_extra
 from truepost.reports.page import Section, render_page, wants_every_figure
 from truepost.reports.run import Run
 
@@ -59,7 +60,7 @@ def saved_section(subfolder: Path, name: str, results: int, all_figures: bool) -
 def rebuild_report(folder: Path, all_figures: bool) -> Run:
     run, subfolder = store.read_run(folder)
     sections = [saved_section(subfolder, name, len(run.files), all_figures) for name in run.files]
-    store.write_extra(subfolder.parent / store.REPORT, render_page(run, sections).encode(), store.REPORT_MARK)
+    write_extra(subfolder.parent / store.REPORT, render_page(run, sections).encode(), store.REPORT_MARK)
     return run
 
 

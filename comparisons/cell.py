@@ -2,24 +2,24 @@
 
 import logging
 import math
-import re
+import threading
 import time
-import traceback
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtr
 
 from truepost.analytic.posterior import Posterior
+from truepost.cases.arrays import Array
 from truepost.cases.errors import InputError
 from truepost.comparisons.density import check_density
 from truepost.comparisons.draws import Draws
 from truepost.comparisons.explain import ADVICE
+from truepost.comparisons.failures import describe_failure
 from truepost.comparisons.matching import find_draws, require_every_parameter
 from truepost.comparisons.records import DensityCheck, EvidenceCheck, Verdict
 from truepost.comparisons.settings import Cell, error_record, fingerprint
@@ -27,12 +27,16 @@ from truepost.comparisons.significance import FALSE_ALARM_RATE
 from truepost.comparisons.stages import Plan, effort_cap, judge_in_stages
 from truepost.comparisons.verdict import Judgement
 from truepost.comparisons.yardstick import Yardstick
+from truepost.models.interrupts import Interrupted, interruptible
 from truepost.models.request import Request
+from truepost.models.samplers import DEFAULT_SAMPLER, ParticlesError
 
 # Sampling stops in time to give a verdict before the hard limit gives an error.
 _SHARE_OF_TIME_LIMIT = 0.7
 # The seconds after which no new batch is begun for a resolution that the user did not ask for.
 _DEFAULT_PATIENCE = 120
+
+_quiet_lock, _quiet_blocks, _restore = threading.Lock(), list[None](), ExitStack()
 
 
 def run_cell(cell: Cell, posterior: Posterior) -> Judgement:
@@ -41,16 +45,21 @@ def run_cell(cell: Cell, posterior: Posterior) -> Judgement:
     try:
         if not cell.sampler.installed:
             raise ModuleNotFoundError(f"{cell.sampler.requires} is not installed")
-        with quietly():
+        with interruptible(), quietly():
             from truepost.models.build import prepare
 
-            source = _Source(cell, posterior, prepare(cell.case, cell.own_model))
-            density = _density_check(cell, source.prepared, posterior)
-            judgement = source.annotated(judge_in_stages(source, Yardstick.of(posterior), _plan(cell)), density)
-    except Exception as problem:
+            prepared = prepare(cell.case, cell.own_model)
+            density = _density_check(cell, prepared, posterior)
+            judgement = _sampled(cell, posterior, prepared, density)
+            if density.agrees and judgement.record.verdict is Verdict.FAIL and judgement.draws:
+                density = _density_check(cell, prepared, posterior, judgement.draws.columns)
+    except (KeyboardInterrupt, Interrupted):
+        raise
+    # A panic in Rust and a call of sys.exit are no Exception.
+    except BaseException as problem:
         if isinstance(problem, InputError) and density is None:
             raise
-        judgement = Judgement(error_record(cell, _cause(problem)))
+        judgement = Judgement(error_record(cell, describe_failure(problem)))
     return _with_density(judgement, density, cell).amended(
         case=cell.case.name,
         sampler=cell.sampler.name,
@@ -64,28 +73,41 @@ def run_cell(cell: Cell, posterior: Posterior) -> Judgement:
 @contextmanager
 def quietly() -> Iterator[None]:
     """The verdict replaces the libraries' own warnings and chatter."""
-    logging.disable(logging.ERROR)
+    # Both switches belong to the process, so the first thread in sets them and the last one out restores them.
+    with _quiet_lock:
+        if not _quiet_blocks:
+            _restore.callback(logging.disable, level := logging.root.manager.disable)
+            logging.disable(max(level, logging.ERROR))
+            _restore.enter_context(warnings.catch_warnings(action="ignore"))
+        _quiet_blocks.append(None)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        yield
     finally:
-        logging.disable(logging.NOTSET)
+        with _quiet_lock:
+            _quiet_blocks.pop()
+            if not _quiet_blocks:
+                _restore.close()
 
 
-def _density_check(cell: Cell, prepared: Any, posterior: Posterior) -> DensityCheck:
+def _density_check(
+    cell: Cell, prepared: Any, posterior: Posterior, draws: Mapping[str, Array] | None = None
+) -> DensityCheck:
     try:
-        return check_density(prepared, posterior, cell.names)
+        return check_density(prepared, posterior, cell.names, draws)
     except Exception as problem:
         # A user's model may hold operations that run only when compiled; its draws can still be checked.
-        if isinstance(problem, InputError) or cell.own_model is None:
+        if isinstance(problem, InputError) or (cell.own_model is None and draws is None):
             raise
         return DensityCheck(None, f"The log density was not compared: evaluating it raised {type(problem).__name__}.")
 
 
-def _cause(problem: Exception) -> str:
-    place = traceback.extract_tb(problem.__traceback__)[-1]
-    message = re.split("stack backtrace", str(problem), flags=re.IGNORECASE)[0].strip()[:300]
-    return f"{type(problem).__name__}: {message} (in {Path(place.filename).name}, line {place.lineno})"
+def _sampled(cell: Cell, posterior: Posterior, prepared: Any, density: DensityCheck) -> Judgement:
+    source = _Source(cell, posterior, prepared)
+    try:
+        return source.annotated(judge_in_stages(source, Yardstick.of(posterior), _plan(cell)), density)
+    except ParticlesError:
+        smc = replace(cell.sampler, independent_runs=True)
+        return _sampled(replace(cell, sampler=smc), posterior, prepared, density)
 
 
 def _plan(cell: Cell) -> Plan:
@@ -110,14 +132,20 @@ class _Source:
         self.cell, self.posterior, self.prepared = cell, posterior, prepared
         self.seconds, self.size = 0.0, 0
         self.log_evidences: list[float] = []
+        self.picked: str | None = None
 
     def __call__(self, draws: int, seed: int) -> Draws:
         settings: Any = self.cell.resolved
-        request = Request(draws, settings.tune, settings.chains, seed, self.cell.cores, settings.target_accept)
+        sampler, cores = self.cell.sampler, self.cell.cores
+        request = Request(
+            draws, settings.tune, settings.chains, seed, cores, settings.target_accept, sampler.independent_runs
+        )
         started = time.perf_counter()
-        fit = self.cell.sampler.run(self.prepared, request)
+        fit = sampler.run(self.prepared, request)
         self.seconds += time.perf_counter() - started
         found = find_draws(fit, self.posterior, self.cell.names)
+        if sampler.name == DEFAULT_SAMPLER:
+            self.picked = getattr(getattr(fit, "posterior", None), "attrs", {}).get("inference_library")
         require_every_parameter(found.columns, found.held, self.posterior, "The sampler gave no draws of")
         self.size += found.size
         self.log_evidences.extend([] if found.log_evidences is None else found.log_evidences)
@@ -125,7 +153,7 @@ class _Source:
 
     def annotated(self, judgement: Judgement, density: DensityCheck) -> Judgement:
         kept = judgement.draws.size if judgement.draws else 0
-        judgement = judgement.amended(sampling_seconds=self.seconds * kept / self.size)
+        judgement = judgement.amended(sampling_seconds=self.seconds * kept / self.size, sampler_picked=self.picked)
         exact, runs = self.posterior.log_evidence, len(self.log_evidences)
         if runs < 2 or exact is None or density.log_normaliser is None:
             return judgement
@@ -154,6 +182,12 @@ def _with_density(judgement: Judgement, density: DensityCheck | None, cell: Cell
         )
     elif density and density.agrees is None:
         record = replace(record, notes=[*record.notes, density.explanation])
+        if record.verdict is Verdict.FAIL:
+            advice = (
+                "The model could not be cleared, so the cause may lie in it or in the sampling. Try another sampler:"
+                " if that fails in the same way, look at the model's priors, bounds and Jacobians."
+            )
+            record = replace(record, advice=advice)
     elif record.verdict is Verdict.FAIL:
         if cell.sampler.approximate:
             advice = "This is an approximation, so more draws won't help. Use MCMC where an error of this size matters."

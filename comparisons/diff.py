@@ -9,6 +9,7 @@ from scipy.special import stdtr
 
 from truepost.cases.arrays import Array
 from truepost.comparisons.records import Record, Verdict
+from truepost.models.samplers import SAMPLERS
 
 # The chance that two runs of the same installation show any change in errors or efficiency.
 FALSE_ALARM_RATE = 1e-3
@@ -68,7 +69,25 @@ def compare_runs(
     return Difference(any(change.regression for change in changes), len(pairs), changes, versions)
 
 
+def why_nothing_pairs(old: Sequence[Record], new: Sequence[Record]) -> str:
+    """For two runs with no pair to compare."""
+    same_case = [(one, other) for one in old for other in new if one.case == other.case]
+    if not same_case:
+        return "They share no case."
+    samplers = [(one.sampler, other.sampler) for one, other in same_case if one.fingerprint == other.fingerprint]
+    if not samplers:
+        return "The cases that they share by name differ in data or prior."
+    before, after = samplers[0]
+    changed = " The default was nutpie in truepost 0.1.0, and is now pm.sample." * (
+        samplers[0] == ("nutpie", "pm.sample")
+    )
+    advice = f" To compare them, repeat the new one with --sampler {before}." * (before in SAMPLERS)
+    return f"The old run used {before} and the new one {after}.{changed}{advice}"
+
+
 def _changes(old: Record, new: Record, level: float) -> Iterator[tuple[str, bool, str]]:
+    if old.sampler_picked and new.sampler_picked and old.sampler_picked != new.sampler_picked:
+        yield "sampler", False, f"PyMC now picks {new.sampler_picked}, where it picked {old.sampler_picked}."
     if old.verdict != new.verdict:
         worse = new.verdict.severity > old.verdict.severity or new.verdict is Verdict.ERROR
         yield "verdict", worse, f"{old.verdict} → {new.verdict}. {new.reasons[0]}"

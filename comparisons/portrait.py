@@ -92,6 +92,8 @@ class Shortcut:
     title: str
     error: float
     curves: dict[str, Curve]
+    bounds: dict[str, Interval] = field(default_factory=dict)
+    """Of a grid that the user asked for."""
 
 
 @dataclass(frozen=True)

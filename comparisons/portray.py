@@ -6,14 +6,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from truepost.analytic.classroom_grid import quantile_error
+from truepost.analytic.classroom_grid import ClassroomGrid, GridMarginal, quantile_error
 from truepost.analytic.marginal import Marginal
 from truepost.analytic.posterior import Posterior
 from truepost.cases.arrays import LARGEST_MAGNITUDE, Array
 from truepost.cases.case import Case
 from truepost.cases.errors import AccuracyError, InputError
 from truepost.comparisons.answers import problem_of
-from truepost.comparisons.portrait import Curve, Ecdf, Histogram, Joint, Panel, Portrait, Predictive, Shortcut
+from truepost.comparisons.portrait import (
+    Curve,
+    Ecdf,
+    GridAnswer,
+    Histogram,
+    Joint,
+    Panel,
+    Portrait,
+    Predictive,
+    Shortcut,
+)
 from truepost.comparisons.yardstick import EDGE_PROBABILITIES, Gauge, Yardstick
 
 if TYPE_CHECKING:
@@ -31,8 +41,9 @@ def portray(
     posterior: Posterior,
     judgement: "Judgement | None" = None,
     predictions: Mapping[str, Array] | None = None,
+    grid: GridAnswer | None = None,
 ) -> Portrait:
-    """`predictions` are PyMC's draws of a new observation, by the predictive's title."""
+    """`predictions` are PyMC's draws of a new observation, by the predictive's title. `grid` is the user's own."""
     yardstick = Yardstick.of(posterior)
     draws = judgement.draws if judgement else None
     columns = draws.columns if draws else {}
@@ -54,7 +65,7 @@ def portray(
         panels=panels,
         joint=_joint(posterior, panels, columns, draws.stats.get("diverging") if draws else None),
         predictives=[found for found in predictives if found],
-        shortcuts=_shortcuts(posterior, panels),
+        shortcuts=_shortcuts(posterior, panels, grid),
     )
 
 
@@ -213,16 +224,22 @@ def _predictive(title: str, marginal: Marginal | None, drawn: Mapping[str, Array
     return Predictive(title, _curve(np.linspace(low, high, 71), marginal), False, histogram)
 
 
-def _shortcuts(posterior: Posterior, panels: list[Panel]) -> list[Shortcut]:
+def _shortcuts(posterior: Posterior, panels: list[Panel], grid: GridAnswer | None) -> list[Shortcut]:
     try:
         shortcuts = posterior.shortcuts()
     except InputError:
-        return []
+        shortcuts = {}
+    if grid:
+        asked = f"Grid, {grid.size} × {grid.size}"
+        shortcuts = {asked: ClassroomGrid(posterior, grid.size, **grid.bounds).marginals} | {
+            title: own for title, own in shortcuts.items() if not isinstance(next(iter(own.values())), GridMarginal)
+        }
     return [
         Shortcut(
             title,
             quantile_error(posterior, marginals),
             {p.label: _curve(np.array(p.exact.x), marginals[p.label]) for p in panels if p.label in marginals},
+            grid.bounds if grid and title == asked else {},
         )
         for title, marginals in shortcuts.items()
     ]

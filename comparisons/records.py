@@ -107,6 +107,8 @@ class Record:
 
     case: str
     sampler: str
+    sampler_picked: str | None = None
+    """The library that ``pm.sample`` picked: "nutpie", or "pymc" for its own samplers."""
     verdict: Verdict
     reasons: list[str]
     advice: str = ""

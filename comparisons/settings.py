@@ -1,7 +1,6 @@
 """What a user may set about sampling, and one unit of work."""
 
-import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError, unknown
+from truepost.comparisons.digests import deep_digest, digest
 from truepost.comparisons.records import Record, Verdict
 from truepost.models.samplers import Sampler
 
@@ -67,9 +67,15 @@ class Cell:
     cores: int = 1
     own_model: Any = None
     names: Mapping[str, str] | None = None
+    plugins: tuple[Callable[[], Any], ...] = ()
+    """To run first in a worker's process, since they may change the libraries there."""
 
     def __post_init__(self) -> None:
         checked_seed(self.run_seed)
+        if self.settings.tune is not None and self.settings.tune < self.sampler.min_tune:
+            raise InputError(
+                f"{self.sampler.name} can't run without tuning: tune must be at least {self.sampler.min_tune}."
+            )
 
     @property
     def resolved(self) -> Settings:
@@ -96,14 +102,9 @@ class Cell:
     @property
     def key(self) -> str:
         """Equal for cells whose results can stand in for each other."""
-        return digest(
-            self.seed,
-            fingerprint(self.case),
-            self.case.form,
-            replace(self.resolved, time_limit=1),
-            self.own_model,
-            self.names,
-        )
+        case, settings = self.case, replace(self.resolved, time_limit=1)
+        problem = case.data, case.prior, case.form, case.left_out
+        return deep_digest((self.seed, problem, self.sampler, settings, self.own_model, self.names, self.plugins))
 
 
 def checked_seed(seed: int) -> int:
@@ -127,15 +128,3 @@ def error_record(cell: Cell, cause: str) -> Record:
 def fingerprint(case: Case) -> str:
     """Of the data and the prior."""
     return digest(case.data, str(case.prior))
-
-
-def digest(*parts: Any) -> str:
-    hasher = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            hasher.update(np.ascontiguousarray(part).data)
-        elif hasattr(part, "family"):
-            hasher.update(digest(part.family, *vars(part).values()).encode())
-        else:
-            hasher.update(repr(part).encode() + b"\0")
-    return hasher.hexdigest()[:16]

@@ -22,6 +22,7 @@ import loky
 import psutil
 
 from truepost.cases.errors import InputError
+from truepost.comparisons.failures import describe_failure
 
 # The cells already fill the cores.
 _ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1") | {
@@ -99,7 +100,13 @@ def _stop(key: tuple[str, int]) -> None:
 
 
 def _perform(task: bytes) -> Any:
-    return cloudpickle.loads(task)()
+    try:
+        return cloudpickle.loads(task)()
+    except (InputError, KeyboardInterrupt):
+        raise
+    # Raised again in the parent, a SystemExit would end the whole run, and a panic in Rust does not pickle.
+    except BaseException as problem:
+        return Lost(describe_failure(problem))
 
 
 def _settle_in(parent: int) -> None:

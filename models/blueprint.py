@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 
 # Up to here the rows cost a sampler little; beyond it, sufficient statistics pay.
 MOST_ROWS = 1000
@@ -32,12 +33,17 @@ class Blueprint:
 
     @property
     def arrays(self) -> dict[str, Any]:
-        return {name: np.array(value, dtype=float) for name, value in self.numbers.items()}
+        return {name: np.array(value, dtype=pytensor.config.floatX) for name, value in self.numbers.items()}
 
-    def plain(self) -> pm.Model:
-        """The model with its numbers written in."""
+    def constant(self) -> pm.Model:
+        """The model with its numbers written in, which compiles several times quicker than with ``pm.Data``."""
         with pm.Model() as model:
             self.write(SimpleNamespace(**self.arrays))
+        return model
+
+    def plain(self) -> pm.Model:
+        """The same without its starting values."""
+        model = self.constant()
         # pm.sample_smc would put every particle at a starting value, so only models it can't run keep them.
         if has_proper_prior(model):
             model.rvs_to_initial_values.update(dict.fromkeys(model.free_RVs))

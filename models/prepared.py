@@ -12,7 +12,9 @@ import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile.mode import Mode
-from pytensor.graph import graph_replace, rewrite_graph, vectorize_graph
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph import Constant, graph_inputs, graph_replace, rewrite_graph, vectorize_graph
 from pytensor.graph.rewriting.basic import out2in
 
 from truepost.cases.arrays import Array, Point
@@ -20,6 +22,8 @@ from truepost.models.blueprint import Blueprint
 
 # Run as NumPy over a whole batch of points, a graph is quick and needs no compilation.
 _NUMPY = Mode(linker="py", optimizer=None)
+# Points times rows of data in one evaluation, which bounds the memory.
+MAX_BATCH_VALUES = 4_000_000
 
 
 class Prepared:
@@ -41,6 +45,26 @@ class Prepared:
         self._shapes = {value: point[value.name].shape for value in model.value_vars}
         self.dimension = sum(math.prod(shape) for shape in self._shapes.values())
 
+    def constant_model(self) -> pm.Model:
+        """The model to compile for a single fit."""
+        return self.blueprint.constant() if self.blueprint else self.model
+
+    def plain_model(self) -> pm.Model:
+        """The model for a sampler that starts from draws of the prior."""
+        return self.blueprint.plain() if self.blueprint else self.model
+
+    @cached_property
+    def epsilon(self) -> float:
+        """The relative rounding error of the coarsest floats that the model computes in."""
+        types = [variable.dtype for variable in self.model.value_vars if variable.dtype.startswith("float")]
+        return max(float(np.finfo(dtype).eps) for dtype in (*types, pytensor.config.floatX))
+
+    @property
+    def size(self) -> int:
+        """The length of the model's largest array of data, which sets the cost of one evaluation."""
+        arrays = (own.get_value(borrow=True) if isinstance(own, SharedVariable) else own.data for own in self._data)
+        return max(self.dimension, *(np.size(array) for array in arrays), 1)
+
     def start(self) -> Array:
         """The model's own starting point."""
         point = self._initial_point(0)
@@ -48,7 +72,12 @@ class Prepared:
 
     def log_density(self, points: Array) -> Array:
         """At each row of `points`, with the Jacobians of PyMC's transforms."""
-        return self._log_density(points)[0]
+        parts = np.array_split(points, min(1 + len(points) * self.size // MAX_BATCH_VALUES, len(points)))
+        return np.concatenate([self._log_density(part)[0] for part in parts])
+
+    def gradient(self, points: Array) -> Array | None:
+        """Of `log_density`, as the model gives it to a sampler; None if it gives none."""
+        return self._gradient(points)[0] if self._gradient else None
 
     def variables(self, points: Array) -> dict[str, Array]:
         """The model's free and deterministic variables, at points along the last axis."""
@@ -58,14 +87,15 @@ class Prepared:
 
     def density_graph(self) -> tuple[Any, Any, Any]:
         """A symbolic point, and the log density and gradient at it."""
-        point = pt.vector(shape=(self.dimension,))
-        pieces = {value: piece.astype(value.dtype) for value, piece in self._split(point).items()}
-        logp = rewrite_graph(graph_replace(self._logp, pieces), include=["canonicalize", "stabilize"])
+        point = pt.vector(shape=(self.dimension,), dtype="float64")
+        logp = rewrite_graph(graph_replace(self._logp, self._split(point)), include=["canonicalize", "stabilize"])
         return point, logp, pt.grad(logp, point)
 
     def predict(self, point: Point, seed: int) -> Array:
         """PyMC's draw of a new observation for each draw of the parameters."""
-        inputs = {self.model[name]: pt.as_tensor(values) for name, values in point.items()}
+        inputs = {
+            self.model[name]: pt.as_tensor(values).astype(self.model[name].dtype) for name, values in point.items()
+        }
         inputs = {old: new for old, new in inputs.items() if old in self._prediction_inputs}
         return np.asarray(pm.draw(vectorize_graph(self.new_observation, inputs), random_seed=seed, mode=_NUMPY))
 
@@ -81,9 +111,26 @@ class Prepared:
         return self.model.logp()
 
     @cached_property
-    def _log_density(self) -> Callable[[Array], list[Array]]:
+    def _data(self) -> list[Any]:
+        return [source for source in graph_inputs([self._logp]) if isinstance(source, SharedVariable | Constant)]
+
+    @cached_property
+    def _unchecked_logp(self) -> Any:
+        """An invalid parameter gives −inf, as it does in a sampler, and raises nothing."""
         unchecked = out2in(local_check_parameter_to_ninf_switch)
-        return self._batched([rewrite_graph(self._logp, include=[], custom_rewrite=unchecked, clone=True)])
+        return rewrite_graph(self._logp, include=[], custom_rewrite=unchecked, clone=True)
+
+    @cached_property
+    def _log_density(self) -> Callable[[Array], list[Array]]:
+        return self._batched([self._unchecked_logp])
+
+    @cached_property
+    def _gradient(self) -> Callable[[Array], list[Array]] | None:
+        try:
+            slopes = pt.grad(self._unchecked_logp, list(self._shapes), disconnected_inputs="ignore")
+        except (NotImplementedError, NullTypeGradError):
+            return None
+        return self._batched([pt.concatenate([slope.ravel() for slope in slopes])])
 
     @cached_property
     def _variables(self) -> tuple[list[str], Callable[[Array], list[Array]]]:
@@ -100,10 +147,10 @@ class Prepared:
                 else points[..., start]
             )
             start += size
-        return pieces
+        return {value: piece.astype(value.dtype) for value, piece in pieces.items()}
 
     def _batched(self, outputs: Sequence[Any]) -> Callable[[Array], list[Array]]:
-        points = pt.matrix()
+        points = pt.matrix(dtype="float64")
         batched = vectorize_graph(list(outputs), self._split(points))
         function = pytensor.function([points], batched, mode=_NUMPY, on_unused_input="ignore")
 
@@ -112,7 +159,9 @@ class Prepared:
                 results = function(values)
             # An output that depends on no parameter comes back without the batch's axis.
             return [
-                np.broadcast_to(result, (len(values), *np.shape(result))) if new.ndim == old.ndim else result
+                np.asarray(
+                    np.broadcast_to(result, (len(values), *np.shape(result))) if new.ndim == old.ndim else result, float
+                )
                 for result, new, old in zip(results, batched, outputs, strict=True)
             ]
 

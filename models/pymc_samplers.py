@@ -1,5 +1,6 @@
 """Runs the samplers and approximations that come with PyMC."""
 
+import multiprocessing
 from typing import Any
 
 import numpy as np
@@ -12,48 +13,50 @@ from truepost.models.prepared import Prepared
 from truepost.models.request import Request
 
 
-def _sample(prepared: Prepared, request: Request, **choice: Any) -> xr.DataTree:
-    # One core: PyMC's own workers would each import and compile again.
-    tree: xr.DataTree = pm.sample(
-        request.draws,
-        tune=request.tune,
-        chains=request.chains,
-        cores=1,
-        random_seed=request.seed,
-        model=prepared.model,
-        progressbar=False,
-        compute_convergence_checks=False,
-        **choice,
-    )
-    return tree
-
-
-def nuts(prepared: Prepared, request: Request, library: str = "pymc") -> xr.DataTree:
-    return _sample(prepared, request, nuts_sampler=library, **request.acceptance)
+def sample(prepared: Prepared, request: Request, **choice: Any) -> xr.DataTree:
+    """With no `choice`, this is the plain call, and PyMC picks the sampler."""
+    return _sample(prepared.constant_model(), request, request.options | choice)
 
 
 def step_method(prepared: Prepared, request: Request, name: str) -> xr.DataTree:
-    options = request.acceptance if name == "HamiltonianMC" else {}
-    with prepared.model:
-        step = getattr(pm, name)(**options)
-    return _sample(prepared, request, step=step)
+    model, options = prepared.constant_model(), request.options
+    target = options.pop("target_accept", None)
+    with model:
+        step = getattr(pm, name)(**({"target_accept": target} if target and name == "HamiltonianMC" else {}))
+    return _sample(model, request, options | {"step": step, "compute_convergence_checks": False})
+
+
+def _sample(model: pm.Model, request: Request, options: dict[str, Any]) -> xr.DataTree:
+    # A daemon, such as a worker of the user's own pool, may not start processes.
+    if multiprocessing.current_process().daemon:
+        options["cores"] = 1
+    tree: xr.DataTree = pm.sample(**options, random_seed=request.seed, model=model, progressbar=False)
+    return tree
 
 
 def smc(prepared: Prepared, request: Request) -> xr.DataTree:
     """Each "chain" is an independent run, and its draws are that run's particles."""
-    if not has_proper_prior(prepared.model):
-        raise RuntimeError("SMC starts from draws of the prior, so it needs a proper one")
-    tree = pm.sample_smc(
+    require_proper_prior(prepared.model)
+    tree: xr.DataTree = pm.sample_smc(
         request.draws,
         chains=request.chains,
         cores=1,
         random_seed=request.seed,
-        model=prepared.blueprint.plain() if prepared.blueprint else prepared.model,
+        model=prepared.plain_model(),
         progressbar=False,
         compute_convergence_checks=False,
     )
-    stats = xr.Dataset({"log_marginal_likelihood": ("chain", log_evidences(tree))})
-    return xr.DataTree.from_dict({"posterior": tree.posterior.to_dataset(), "sample_stats": stats})
+    return with_final_evidence(tree)
+
+
+def require_proper_prior(model: pm.Model) -> None:
+    if not has_proper_prior(model):
+        raise RuntimeError("SMC starts from draws of the prior, so it needs a proper one")
+
+
+def with_final_evidence(smc_fit: Any) -> xr.DataTree:
+    stats = xr.Dataset({"log_marginal_likelihood": ("chain", log_evidences(smc_fit))})
+    return xr.DataTree.from_dict({"posterior": smc_fit.posterior.to_dataset(), "sample_stats": stats})
 
 
 def log_evidences(smc_fit: Any) -> Array:
@@ -67,11 +70,11 @@ def variational(prepared: Prepared, request: Request, method: str) -> xr.DataTre
     """Fit for `tune` steps, then draw independently from the fitted normal."""
     import pytensor
 
-    rate = pytensor.shared(np.float64(0.05))
+    rate = pytensor.shared(pm.floatX(0.05))
 
     # A falling rate lets the fit settle, so that what is left is the approximation's own error.
     def slow_down(approximation: Any, losses: Any, step: int) -> None:
-        rate.set_value(0.05 * 0.002 ** (step / max(request.tune, 1)))
+        rate.set_value(pm.floatX(0.05 * 0.002 ** (step / (request.tune or 1))))
 
     fitted = pm.fit(
         request.tune,

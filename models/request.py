@@ -1,40 +1,24 @@
-"""What a sampler is asked for, and the form in which it answers."""
+"""What a sampler is asked for."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    import xarray as xr
+from typing import Any
 
 
 @dataclass(frozen=True)
 class Request:
+    """None leaves the library's own default."""
+
     draws: int
-    tune: int
+    tune: int | None
     chains: int
     seed: int
     cores: int = 1
     target_accept: float | None = None
+    particles: bool = False
+    """Whether each "chain" is an independent run that starts from draws of the prior, as in SMC."""
 
     @property
-    def acceptance(self) -> dict[str, float]:
-        """The target acceptance as a keyword, or nothing, which leaves the sampler's default."""
-        return {} if self.target_accept is None else {"target_accept": self.target_accept}
-
-
-def as_tree(model: Any, variables: Mapping[str, Any], stats: Mapping[str, Any]) -> "xr.DataTree":
-    """Arrays of shape (chain, draw, ...) as a DataTree with the model's dimensions."""
-    import xarray as xr
-
-    def dataset(arrays: Mapping[str, Any]) -> xr.Dataset:
-        labelled = {}
-        for name, values in arrays.items():
-            unnamed = [f"{name}_dim_{at}" for at in range(values.ndim - 2)]
-            labelled[name] = (("chain", "draw", *model.named_vars_to_dims.get(name, unnamed)), values)
-        used = {dimension for dimensions, _ in labelled.values() for dimension in dimensions}
-        return xr.Dataset(
-            labelled, {name: list(labels) for name, labels in model.coords.items() if labels and name in used}
-        )
-
-    return xr.DataTree.from_dict({"posterior": dataset(variables), "sample_stats": dataset(stats)})
+    def options(self) -> dict[str, Any]:
+        """The keywords that ``pm.sample`` and ``nutpie.sample`` share."""
+        names = ("draws", "tune", "chains", "cores", "target_accept")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}

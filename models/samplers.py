@@ -7,7 +7,12 @@ from importlib.util import find_spec
 from typing import Any
 
 from truepost.cases.errors import InputError, unknown
+from truepost.models.interrupts import interruptible
 from truepost.models.request import Request
+
+DEFAULT_SAMPLER = "pm.sample"
+# pm.sample compiles anew for every fit.
+CALIBRATION_SAMPLER = "nutpie"
 
 
 @dataclass(frozen=True)
@@ -16,10 +21,11 @@ class Sampler:
 
     name: str
     about: str
-    run: Callable[[Any, Request], Any]
+    function: Callable[[Any, Request], Any]
     draws: int = 2500
     """For each chain, in the first batch. More batches follow until the resolution is met."""
-    tune: int = 1000
+    tune: int | None = 1000
+    """None leaves it to the library."""
     chains: int = 4
     resolution: float = 0.1
     target_accept: float | None = None
@@ -27,6 +33,11 @@ class Sampler:
     """The draws within a "chain" are not a Markov chain, so only the spread between runs tells their error."""
     approximate: bool = False
     requires: str = "pymc"
+    min_tune: int = 0
+
+    def run(self, prepared: Any, request: Request) -> Any:
+        with interruptible():
+            return self.function(prepared, request)
 
     @property
     def installed(self) -> bool:
@@ -39,32 +50,43 @@ def _nutpie(prepared: Any, request: Request) -> Any:
     return nutpie_sampler.sample(prepared, request)
 
 
-def _pymc(function: str, **choice: str) -> Callable[[Any, Request], Any]:
+def _pymc(function: str, **choice: Any) -> Callable[[Any, Request], Any]:
     return partial(_run_pymc, function, choice)
 
 
-def _run_pymc(function: str, choice: dict[str, str], prepared: Any, request: Request) -> Any:
+def _run_pymc(function: str, choice: dict[str, Any], prepared: Any, request: Request) -> Any:
     from truepost.models import pymc_samplers
 
     return getattr(pymc_samplers, function)(prepared, request, **choice)
 
 
+_nuts = partial(_pymc, "sample", compute_convergence_checks=False)
 _step = partial(_pymc, "step_method")
 _FITTED: dict[str, Any] = {"draws": 8000, "tune": 10_000, "chains": 1, "approximate": True}
 
 SAMPLERS = {
     sampler.name: sampler
     for sampler in (
+        # Each batch compiles again, so the first is large enough for the founding cases.
+        Sampler(
+            DEFAULT_SAMPLER,
+            "The plain call, with whichever sampler PyMC picks; the default",
+            _pymc("sample"),
+            22_000,
+            None,
+            resolution=0.025,
+        ),
         Sampler(
             "nutpie",
-            "NUTS in Rust; the default",
+            "NUTS in Rust, compiled once for each shape of model; calibrate's default",
             _nutpie,
             20_000,
             resolution=0.025,
             target_accept=0.9,
             requires="nutpie",
+            min_tune=1,
         ),
-        Sampler("nuts", "PyMC's own NUTS", _pymc("nuts")),
+        Sampler("nuts", "PyMC's own NUTS", _nuts(nuts_sampler="pymc")),
         Sampler("hmc", "Hamiltonian Monte Carlo with a fixed path length", _step(name="HamiltonianMC"), 4000),
         Sampler("metropolis", "Random-walk Metropolis", _step(name="Metropolis"), 7000),
         Sampler("demetropolisz", "Differential-evolution Metropolis", _step(name="DEMetropolisZ"), 9000, 3000),
@@ -88,7 +110,7 @@ SAMPLERS = {
         Sampler(
             "numpyro",
             "NUTS in JAX; needs the extra 'numpyro'",
-            _pymc("nuts", library="numpyro"),
+            _nuts(nuts_sampler="numpyro"),
             10_000,
             resolution=0.05,
             requires="numpyro",
@@ -117,10 +139,21 @@ def register_sampler(name: str, function: Callable[..., Any], *, about: str = ""
     """
     if name in _BUILT_IN or name == "all":
         raise InputError(f"The sampler name {name!r} is taken.")
+    SAMPLERS[name] = Sampler(name, about or "Added by you", partial(_run_registered, function), **defaults)
 
-    def run(prepared: Any, request: Request) -> Any:
-        return function(
-            prepared.model, draws=request.draws, tune=request.tune, chains=request.chains, seed=request.seed
-        )
 
-    SAMPLERS[name] = Sampler(name, about or "Added by you", run, **defaults)
+class ParticlesError(Exception):
+    """A registered sampler turned out to be SMC, and must be run again with `Request.particles`."""
+
+
+def _run_registered(function: Callable[..., Any], prepared: Any, request: Request) -> Any:
+    from truepost.models import pymc_samplers
+
+    model = prepared.plain_model() if request.particles else prepared.model
+    fit = function(model, draws=request.draws, tune=request.tune, chains=request.chains, seed=request.seed)
+    if "log_marginal_likelihood" not in getattr(fit, "children", {}).get("sample_stats", ()):
+        return fit
+    pymc_samplers.require_proper_prior(model)
+    if not request.particles:
+        raise ParticlesError
+    return pymc_samplers.with_final_evidence(fit)

@@ -16,12 +16,8 @@ def junit_xml(run: Run) -> bytes:
     outcomes = [(r.case, r.sampler, r.seconds, r.verdict, [*r.reasons, r.advice, *r.notes]) for r in run.results]
     if run.traps:
         outcomes = [
-            (
-                *own[:3],
-                Verdict.PASS if trap.as_described else Verdict.FAIL,
-                [f"Expected: {trap.expectation}", *own[4]],
-            )
-            for own, trap in zip(outcomes, run.traps, strict=True)
+            (*own[:3], verdict, [f"Expected: {trap.expectation}", *own[4]])
+            for own, trap, verdict in zip(outcomes, run.traps, run.trap_verdicts, strict=True)
         ]
     if found := run.calibration:
         outcomes = [(found.case, f"calibration of {found.sampler}", 0.0, found.verdict, [tables.headline(run)])]
@@ -45,7 +41,7 @@ def junit_xml(run: Run) -> bytes:
             detail = ElementTree.SubElement(test, tag, type=verdict.value, message=_plain(lines[0]))
         detail.text = "\n".join(map(_plain, filter(None, lines)))
     ElementTree.indent(root)
-    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
+    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 
 
 def markdown(run: Run) -> bytes:

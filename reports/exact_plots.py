@@ -152,7 +152,8 @@ def shortcuts(portrait: Portrait) -> Figure | None:
     for axes, panel in zip(row, shown, strict=True):
         # Finer grids would only lie on top of the exact curve.
         for shortcut, colour, dashes in zip(portrait.shortcuts[:2], (VERMILION, BLUE), ("--", ":"), strict=False):
-            _line(axes, shortcut.curves[panel.label], shortcut.title, colour, dashes)
+            if panel.label in shortcut.curves:
+                _line(axes, shortcut.curves[panel.label], shortcut.title, colour, dashes)
         _line(axes, panel.exact, "exact", width=1.1)
         _finish(axes, panel.label)
         _show_low_modes(axes, panel)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from truepost.cases.errors import InputError, unknown
 from truepost.comparisons.portrait import Portrait
+from truepost.reports.files import writing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -124,12 +125,9 @@ def save(figure: "Figure", path: Path) -> None:
 
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"A figure is saved as .png, .svg or .pdf, not as {path.name}.")
-    try:
+    with writing(path), canvas.styled():
         path.parent.mkdir(parents=True, exist_ok=True)
-        with canvas.styled():
-            figure.savefig(path, dpi=200)
-    except OSError as problem:
-        raise InputError(f"Can't write {path}: {problem.strerror}.") from None
+        figure.savefig(path, dpi=200)
 
 
 def render(portrait: Portrait, draws: Any = None, *, everything: bool = True) -> list[Picture]:

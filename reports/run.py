@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from truepost.comparisons.portrait import Answer
-from truepost.comparisons.records import Calibration, Record, Verdict
+from truepost.comparisons.records import Calibration, Record, Verdict, worst
 
 FORMAT, FORMAT_VERSION = "truepost-run", 1
 _LIBRARIES = "truepost pymc pytensor nutpie numba arviz arviz-stats numpy scipy xarray numpyro jax"
@@ -47,10 +47,19 @@ class Run:
     """For each result or answer, the name in `folder` of its .json and, if it has draws, its .nc file."""
 
     @property
+    def trap_verdicts(self) -> list[Verdict]:
+        return [as_expected(record, trap.as_described) for record, trap in zip(self.results, self.traps, strict=True)]
+
+    @property
     def exit_code(self) -> int:
         if self.traps:
-            return 0 if all(trap.as_described for trap in self.traps) else 1
+            return worst(self.trap_verdicts).exit_code
         return self.verdict.exit_code if self.verdict else 0
+
+
+def as_expected(record: Record, expected: bool) -> Verdict:
+    """The verdict on a trap or a planted fault. One that could not be run has not been missed."""
+    return Verdict.ERROR if record.verdict is Verdict.ERROR else Verdict.PASS if expected else Verdict.FAIL
 
 
 def library_versions() -> dict[str, str]:

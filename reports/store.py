@@ -6,6 +6,7 @@ draws-ID/                       one for each run; the earlier ones go when a lat
     NAME.json, NAME.nc          one cell's record and figures' data, and its draws
 """
 
+import hashlib
 import re
 import uuid
 from collections.abc import Iterator, Sequence
@@ -20,9 +21,10 @@ from filelock import FileLock, Timeout
 from truepost.cases.errors import InputError
 from truepost.comparisons.portrait import Portrait
 from truepost.comparisons.records import Record, Verdict
+from truepost.reports.files import PARTIAL, refuse_foreign, write_whole, writing
 from truepost.reports.run import FORMAT, FORMAT_VERSION, Run, library_versions, to_json
 
-RESULTS, REPORT, _PLAN, _PARTIAL = "results.json", "report.html", "plan.json", ".partial"
+RESULTS, REPORT, _PLAN = "results.json", "report.html", "plan.json"
 REPORT_MARK = '<meta name="generator" content="truepost">'
 _FILE_NAME = re.compile(r"[\w-]+", re.ASCII)
 
@@ -78,31 +80,36 @@ class RunWriter:
             self.files,
         )
         self.own.mkdir()
-        _write(self.own / _PLAN, to_json(self.plan))
+        write_whole(self.own / _PLAN, to_json(self.plan))
 
     def save(self, name: str, cell: SavedCell, netcdf: bytes | None) -> None:
         if netcdf is not None:
-            _write(self.own / f"{name}.nc", netcdf)
-        _write(self.own / f"{name}.json", msgspec.json.encode(cell, enc_hook=lambda number: number.item()))
+            write_whole(self.own / f"{name}.nc", netcdf)
+        fields = msgspec.json.encode(cell, enc_hook=lambda number: number.item()).removeprefix(b"{")
+        write_whole(self.own / f"{name}.json", _seal(fields, netcdf) + fields)
 
     def reuse(self, name: str) -> SavedCell | None:
-        """Take over the same cell from an earlier run with the same libraries, if that finished it."""
+        """Take over the same cell from an earlier run with the same libraries, if that left it finished and whole."""
         for subfolder, plan in self.earlier:
             if name in plan.files and plan.versions == self.plan.versions:
                 with suppress(InputError, OSError):
                     cell = read_cell(subfolder, name)
-                    if cell.record and cell.record.verdict is not Verdict.ERROR:
-                        self.save(name, cell, (subfolder / f"{name}.nc").read_bytes() if cell.has_draws else None)
+                    netcdf = (subfolder / f"{name}.nc").read_bytes() if cell.has_draws else None
+                    seal, comma, fields = (subfolder / f"{name}.json").read_bytes().partition(b",")
+                    whole = seal + comma == _seal(fields, netcdf)
+                    if whole and cell.record and cell.record.verdict is not Verdict.ERROR:
+                        self.save(name, cell, netcdf)
                         return cell
         return None
 
     def finish(self, run: Run, page: str) -> Run:
         run = replace(run, folder=self.own.name, files=self.files)
-        _write(self.folder / RESULTS, to_json(run), staging=self.own)
-        write_report(self.folder, page, self.own)
+        refuse_foreign(self.folder / REPORT, REPORT_MARK)
+        write_whole(self.folder / RESULTS, to_json(run), staging=self.own)
+        write_whole(self.folder / REPORT, page.encode(), staging=self.own)
         for subfolder, plan in self.earlier:
             names = [f"{name}{ending}" for name in plan.files for ending in (".json", ".nc")]
-            for path in [*(f"{name}{_PARTIAL}" for name in (*names, RESULTS, REPORT)), *names, _PLAN]:
+            for path in [*(f"{name}{PARTIAL}" for name in (*names, RESULTS, REPORT)), *names, _PLAN]:
                 (subfolder / path).unlink(missing_ok=True)
             # Whatever someone else has put there stays, and the folder with it.
             with suppress(OSError):
@@ -113,31 +120,23 @@ class RunWriter:
 @contextmanager
 def writing_run(folder: Path, seed: int | None, files: Sequence[str]) -> Iterator[RunWriter]:
     """Claim `folder`, before any work is done, or say why it can't be written."""
-    try:
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        _refuse_foreign(folder / RESULTS, f'"format": "{FORMAT}"')
-        _refuse_foreign(folder / REPORT, REPORT_MARK)
-        with FileLock(folder / ".truepost.lock", timeout=0):
-            yield RunWriter(folder, seed, files)
-    except Timeout:
-        raise InputError(f"Another truepost run is writing to {folder}. Choose another folder with --out.") from None
-    except OSError as problem:
-        raise InputError(f"Can't write the run to {folder}: {problem.strerror}.") from None
+        refuse_foreign(folder / RESULTS, f'"format": "{FORMAT}"')
+        refuse_foreign(folder / REPORT, REPORT_MARK)
+        try:
+            with FileLock(folder / ".truepost.lock", timeout=0):
+                yield RunWriter(folder, seed, files)
+        except Timeout:
+            raise InputError(
+                f"Another truepost run is writing to {folder}. Choose another folder with --out."
+            ) from None
 
 
-def write_report(folder: Path, page: str, staging: Path) -> None:
-    _refuse_foreign(folder / REPORT, REPORT_MARK)
-    _write(folder / REPORT, page.encode(), staging)
-
-
-def write_extra(path: Path, content: bytes, mark: str) -> None:
-    """Write a file that the user named, unless it is someone else's."""
-    try:
-        _refuse_foreign(path, mark)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _write(path, content)
-    except OSError as problem:
-        raise InputError(f"Can't write {path}: {problem.strerror}.") from None
+def holds_calibration(folder: Path) -> bool:
+    with suppress(InputError):
+        return read_run(folder)[0].calibration is not None
+    return False
 
 
 def read_run(path: Path) -> tuple[Run, Path]:
@@ -200,17 +199,6 @@ def _plans(folder: Path) -> list[tuple[Path, _Plan]]:
     return sorted(plans, key=lambda pair: -pair[1].number)
 
 
-def _refuse_foreign(path: Path, mark: str) -> None:
-    if path.exists():
-        with path.open("rb") as file:
-            if mark.encode() not in file.read(1024):
-                raise InputError(
-                    f"{path} was not written by truepost, so it is left alone. Move it, or write elsewhere."
-                )
-
-
-def _write(path: Path, content: bytes, staging: Path | None = None) -> None:
-    """Whole or not at all."""
-    partial = (staging or path.parent) / f"{path.name}{_PARTIAL}"
-    partial.write_bytes(content)
-    partial.replace(path)
+def _seal(cell: bytes, netcdf: bytes | None) -> bytes:
+    """The start of a cell's JSON: a checksum of the rest of that file, and of the draws."""
+    return b'{"checksum":"%s",' % hashlib.sha256(cell + (netcdf or b"")).hexdigest().encode()

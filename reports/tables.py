@@ -53,7 +53,8 @@ def left_out(rows: int) -> str:
 
 
 def sampler_title(record: Record) -> str:
-    return f"{record.sampler} (approximation)" if record.approximate else record.sampler
+    remark = "approximation" if record.approximate else record.sampler_picked
+    return f"{record.sampler} ({remark})" if remark else record.sampler
 
 
 def _shown(value: float | None, form: str) -> str:
@@ -150,7 +151,7 @@ def against_diagnostics(titles: Sequence[str], records: Sequence[Record], subjec
 
 
 def traps(run: Run) -> Table:
-    return against_diagnostics([f"{record.case}, {record.sampler}" for record in run.results], run.results, "Trap")
+    return against_diagnostics([f"{own.case}, {sampler_title(own)}" for own in run.results], run.results, "Trap")
 
 
 def ranking(records: Sequence[Record]) -> Table | None:
@@ -196,7 +197,10 @@ def hyperparameters(portrait: Portrait) -> Table:
 
 
 def shortcuts(portrait: Portrait, record: Record | None) -> Table:
-    rows = [[shortcut.title, in_sd(shortcut.error)] for shortcut in portrait.shortcuts]
+    rows = []
+    for shortcut in portrait.shortcuts:
+        bounds = (f"{name} from {low:.6g} to {high:.6g}" for name, (low, high) in shortcut.bounds.items())
+        rows.append([", ".join([shortcut.title, *bounds]), in_sd(shortcut.error)])
     compared = {label for shortcut in portrait.shortcuts for label in shortcut.curves}
     if record and (own := [record.parameters[label] for label in compared if label in record.parameters]):
         error = max(abs(parameter.estimates[name].error or 0) for parameter in own for name in ("5%", "95%"))

@@ -7,13 +7,12 @@ import sys
 import typer
 
 from truepost.cli import commands
-
-BAD_INPUT = 2
+from truepost.cli.exits import exit_code, guarded
 
 app = typer.Typer(
     help=(
         "Tells whether MCMC draws come from the right posterior.\n\n"
-        "Exit codes: 0 pass, 1 fail, 2 bad input, 3 inconclusive, 4 error."
+        "Exit codes: 0 pass, 1 fail, 2 bad input, 3 inconclusive, 4 error, 130 interrupted."
     ),
     no_args_is_help=True,
     add_completion=False,
@@ -29,8 +28,8 @@ for _command in (
     commands.diff,
     commands.selftest,
 ):
-    app.command()(_command)
-app.command("list")(commands.list_everything)
+    app.command()(guarded(_command))
+app.command("list")(guarded(commands.list_everything))
 app.callback()(commands.global_options)
 
 
@@ -40,12 +39,4 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    try:
-        app(prog_name="truepost")
-    except ValueError as problem:
-        from truepost.cases.errors import InputError
-
-        if not isinstance(problem, InputError):
-            raise
-        print(f"Error: {problem}", file=sys.stderr)
-        sys.exit(BAD_INPUT)
+    sys.exit(exit_code(lambda: app(prog_name="truepost")))

@@ -44,7 +44,9 @@ def validate(
     *,
     suite: Annotated[str | None, Option(help="quick (the default), full or traps.")] = None,
     problem: Problem,
-    sampler: Annotated[list[str] | None, Option(help="Repeat it for several, or say all.  [default: nutpie]")] = None,
+    sampler: Annotated[
+        list[str] | None, Option(help="Repeat it for several, or say all.  [default: pm.sample]")
+    ] = None,
     model: Annotated[
         str | None, Option(help="Your own PyMC model, in place of ours.", metavar="FILE.py[:NAME]")
     ] = None,
@@ -63,6 +65,7 @@ def validate(
     from truepost.plugins import ModelFile
     from truepost.runs import Options, run_jobs
 
+    outputs.check(output)
     jobs = inputs.jobs_to_validate(targets or [], suite, problem)
     own_model = ModelFile.named(model) if model else None
     with inputs.dask_executor(scheduler) as executor, outputs.progress("Sampling and checking") as advance:
@@ -102,7 +105,8 @@ def exact(
         from truepost.saving import save_answers
 
         with outputs.progress("Drawing"):
-            save_answers(Run(answers=answers, command=inputs.command_line()), [portray(*pair) for pair in solved], out)
+            portraits = [portray(*pair, grid=own.grid) for pair, own in zip(solved, answers, strict=True)]
+            save_answers(Run(answers=answers, command=inputs.command_line()), portraits, out)
     outputs.finish_answers(answers, out, json)
 
 
@@ -131,6 +135,7 @@ def check(
     from truepost.reports.store import refuse_to_replace
     from truepost.saving import save_results
 
+    outputs.check(output)
     refuse_to_replace(files, out)
     # --decimal speaks of the data file if there is one, and otherwise of the draws.
     checked = inputs.one_job([case] if case else [], problem if problem.data else replace(problem, decimal=None)).case
@@ -149,7 +154,13 @@ def calibrate(
     *,
     problem: Problem,
     datasets: Annotated[int, Option(help="How many to draw from the prior.")] = 200,
-    dataset: Annotated[int | None, Option(help="Run only the one of this number; give the same --seed.", min=1)] = None,
+    dataset: Annotated[
+        int | None,
+        Option(
+            help="Rerun only this one, with the same --seed. A calibration in --out stays; see DIR/dataset-N.",
+            min=1,
+        ),
+    ] = None,
     sampler: Annotated[str | None, Option(help="[default: nutpie]")] = None,
     sampling: Sampling,
     seed: Seed = None,
@@ -159,12 +170,20 @@ def calibrate(
     """Fit many data sets drawn from the prior, and check each."""
     from truepost.calibrating import calibrate_cell
     from truepost.cli import inputs, outputs
+    from truepost.models.samplers import CALIBRATION_SAMPLER
+    from truepost.reports.store import holds_calibration
     from truepost.runs import Options, plan_cells
 
+    outputs.check(output)
     job = inputs.one_job(targets or [], problem)
-    cell = inputs.only(plan_cells([job], Options(out, [sampler] if sampler else (), vars(sampling), seed)), "sampler")
+    options = Options(out, [sampler] if sampler else (), vars(sampling), seed, default_sampler=CALIBRATION_SAMPLER)
+    cell = inputs.only(plan_cells([job], options), "sampler")
+    # The rerun of one data set must replace neither the calibration nor its summaries.
+    if dataset is not None and holds_calibration(out):
+        out /= f"dataset-{dataset}"
+    command = inputs.command_line(without=("--junit", "--markdown"))
     with outputs.progress("Fitting data sets") as advance:
-        results = calibrate_cell(cell, datasets, out, only=dataset, command=inputs.command_line(), progress=advance)
+        results = calibrate_cell(cell, datasets, out, only=dataset, command=command, progress=advance)
     outputs.finish(results.run, out, output)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from truepost.cases.case import Case
@@ -14,21 +15,24 @@ from truepost.cases.errors import InputError
 from truepost.cases.study import CaseEntry
 from truepost.catalogue import ENTRIES, load_suite
 from truepost.cli.options import Problem
-from truepost.plugins import run_file
+from truepost.plugins import PythonFile, load_plugin
 from truepost.problems import Job, alternative_priors, cases_of, jobs_named, with_distinct_names
 
 DEFAULT_SUITE = "quick"
 _CONNECT_SECONDS = 10
 
 
-def load_plugins(paths: Sequence[Path] | None) -> None:
-    for path in paths or []:
-        run_file(path)
+def load_plugins(paths: Sequence[Path] | None) -> list[PythonFile]:
+    return [load_plugin(path) for path in paths or []]
 
 
 def jobs(targets: Sequence[str], problem: Problem) -> list[Job]:
+    plugins = load_plugins(problem.plugin)
+    return [replace(job, plugins=[*plugins, *job.plugins]) for job in _jobs(targets, problem)]
+
+
+def _jobs(targets: Sequence[str], problem: Problem) -> list[Job]:
     """Built-in names take --prior and --form in place of their own."""
-    load_plugins(problem.plugin)
     priors = alternative_priors(problem.prior or [])
 
     def from_options(builtin: str | None) -> list[Job]:
@@ -49,8 +53,8 @@ def jobs_to_validate(targets: Sequence[str], suite: str | None, problem: Problem
         if suite is not None:
             raise InputError("Give either --suite or cases of your own choice, not both.")
         return jobs(targets, problem)
-    load_plugins(problem.plugin)
-    return [Job(case, built_in=True) for case in load_suite(suite or DEFAULT_SUITE)]
+    plugins = load_plugins(problem.plugin)
+    return [Job(case, built_in=True, plugins=plugins) for case in load_suite(suite or DEFAULT_SUITE)]
 
 
 def cases(targets: Sequence[str], problem: Problem) -> list[Case]:
@@ -82,9 +86,13 @@ def grid_bounds(texts: Sequence[str] | None) -> dict[str, tuple[float, float]]:
     return bounds
 
 
-def command_line() -> str:
+def command_line(without: Sequence[str] = ()) -> str:
+    """The command that repeats this run. `without` names options to leave out, each with its value."""
     join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    return join(["truepost", *(argument for argument in sys.argv[1:] if argument != "--resume")])
+    kept = (
+        word for before, word in pairwise(sys.argv) if before not in without and word.partition("=")[0] not in without
+    )
+    return join(["truepost", *(word for word in kept if word != "--resume")])
 
 
 @contextmanager

@@ -6,13 +6,12 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from typer import Exit
-
+from truepost.cli.exits import Finished
 from truepost.cli.options import Output
 from truepost.comparisons.portrait import Answer
-from truepost.comparisons.records import Record, Verdict
+from truepost.comparisons.records import Record, Verdict, worst
 from truepost.reports import tables, terminal
-from truepost.reports.run import Run, to_json
+from truepost.reports.run import Run, as_expected, to_json
 
 if TYPE_CHECKING:
     from truepost.comparisons.diff import Difference
@@ -34,22 +33,34 @@ def progress(title: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def print_json(value: Any) -> None:
-    sys.stdout.buffer.write(to_json(value) + b"\n")
+    # An unbuffered stream may take only a part, and say nothing of a full disk until it is given the rest.
+    rest = memoryview(to_json(value) + b"\n")
+    while rest:
+        rest = rest[sys.stdout.buffer.write(rest) :]
+
+
+def check(output: Output) -> None:
+    """Refuse someone else's file before any work is done."""
+    from truepost.reports import ci, files
+
+    for path, mark in ((output.junit, ci.JUNIT_MARK), (output.markdown, ci.MARKDOWN_MARK)):
+        if path:
+            files.check_extra(path, mark)
 
 
 def finish(run: Run, out: Path, output: Output) -> None:
-    from truepost.reports import ci, store
+    from truepost.reports import ci, files, store
 
     if output.junit:
-        store.write_extra(output.junit, ci.junit_xml(run), ci.JUNIT_MARK)
+        files.write_extra(output.junit, ci.junit_xml(run), ci.JUNIT_MARK)
     if output.markdown:
-        store.write_extra(output.markdown, ci.markdown(run), ci.MARKDOWN_MARK)
+        files.write_extra(output.markdown, ci.markdown(run), ci.MARKDOWN_MARK)
     if output.json:
         print_json(run)
     else:
         terminal.print_run(console := terminal.make_console(), run)
         terminal.say(console, f"Report: {out / store.REPORT}")
-    raise Exit(run.exit_code)
+    raise Finished(run.exit_code)
 
 
 def finish_answers(answers: Sequence[Answer], out: Path | None, json: bool) -> None:
@@ -81,13 +92,13 @@ def finish_diff(difference: "Difference", json: bool) -> None:
             f"{'A' if difference.regression else 'No'} regression in the {difference.compared} results"
             f" compared.{versions}",
         )
-    raise Exit(int(difference.regression))
+    raise Finished(int(difference.regression))
 
 
 def finish_selftest(found: Sequence[tuple[Record, Verdict]], seed: int, json: bool) -> None:
     records = [record for record, _ in found]
     planted = [record for record, expected in found if expected is Verdict.FAIL]
-    verdict = Verdict.PASS if all(record.verdict is expected for record, expected in found) else Verdict.FAIL
+    verdict = worst(as_expected(record, record.verdict is expected) for record, expected in found)
     if json:
         faults = [
             {
@@ -117,4 +128,4 @@ def finish_selftest(found: Sequence[tuple[Record, Verdict]], seed: int, json: bo
             console,
             f"truepost caught {caught} of {len(planted)} faults; R-hat and ESS noticed {noticed}. Seed {seed}.",
         )
-    raise Exit(verdict.exit_code)
+    raise Finished(verdict.exit_code)

@@ -1,5 +1,9 @@
+import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
+from pytensor.compile.ops import wrap_py
+from pytensor.gradient import grad_scale
 
 import truepost as tp
 from truepost.comparisons.density import check_density
@@ -71,3 +75,101 @@ def test_a_model_must_name_every_parameter():
     with pytest.raises(tp.DataError, match="--map sigma=THEIRS"):
         tp.validate(CASE, model=model)
     assert check_density(prepare(CASE, model), tp.exact(CASE), {"sigma": "sd"}).agrees is False
+
+
+# With sigma known, the posterior of mu under Normal(0, 1) is Normal(0, 1/√2).
+SD = 0.5**0.5
+
+
+def one_mean(prior=lambda: pm.Normal("mu"), extra=None):
+    with pm.Model() as model:
+        pm.Normal("y", mu := prior(), 1, observed=0.0)
+        if extra:
+            pm.Potential("extra", extra(mu))
+    return model
+
+
+def check(model, prior="Normal(0, 1)", draws=None):
+    case = tp.Case([0.0], f"mu ~ {prior}; sigma = 1")
+    return check_density(prepare(case, model), tp.exact(case), draws=draws)
+
+
+def truncated(**bounds):
+    return lambda: pm.TruncatedNormal("mu", 0, 1, **bounds)
+
+
+@pytest.mark.parametrize(
+    ("model", "prior", "words"),
+    [
+        ({}, "TruncatedNormal(0, 1, lower=-0.5)", "mass at mu below -0.5"),
+        ({}, "TruncatedNormal(0, 1, upper=3.5)", "mass at mu above 3.5"),
+        ({"prior": truncated(lower=-1)}, "TruncatedNormal(0, 1, -1, 1)", "mass at mu above 1"),
+        ({"prior": truncated(lower=-0.51)}, "TruncatedNormal(0, 1, lower=-0.5)", "mass at mu below -0.5"),
+        ({"extra": lambda mu: pt.switch(abs(mu + 1.5) < 0.5, -np.inf, 0)}, "TruncatedNormal(0, 1, -1)", "below -1"),
+        ({"prior": truncated(upper=1)}, "Normal(0, 1)", "no mass at mu above 1"),
+        ({"prior": truncated(lower=-6 * SD)}, "Normal(0, 1)", "no mass at mu below -4.24"),
+        ({"prior": truncated(lower=20)}, "Normal(0, 1)", "wrong"),
+        ({"extra": lambda mu: pt.switch(mu > 6 * SD, -np.inf, 0)}, "Normal(0, 1)", "no density at mu = 4.9"),
+        ({"extra": lambda mu: pt.maximum(-mu - 5 * SD, 0)}, "Normal(0, 1)", "too high at mu = -"),
+        ({"extra": lambda mu: mu**2 - grad_scale(mu, 1.05) ** 2}, "Normal(0, 1)", "gradient"),
+    ],
+)
+def test_a_model_that_is_right_in_the_bulk_can_be_wrong(model, prior, words):
+    found = check(one_mean(**model), prior)
+    assert found.agrees is False
+    assert words in found.explanation
+
+
+@pytest.mark.parametrize(
+    ("model", "prior"),
+    [
+        ({"prior": truncated(lower=-1, upper=2)}, "TruncatedNormal(0, 1, -1, 2)"),
+        ({"extra": lambda mu: pt.switch(mu < -1, -np.inf, 0)}, "TruncatedNormal(0, 1, -1)"),
+        ({"extra": lambda mu: pt.switch(mu < -1, -1e10, 0)}, "TruncatedNormal(0, 1, -1)"),
+        ({"prior": truncated(lower=-30)}, "Normal(0, 1)"),
+        ({}, "TruncatedNormal(0, 1, -30)"),
+        ({"prior": lambda: pm.Laplace("mu", 0, 0.3)}, "Laplace(0, 0.3)"),
+        ({"extra": wrap_py([pt.dscalar], [pt.dscalar])(lambda mu: np.array(0.0))}, "Normal(0, 1)"),
+    ],
+)
+def test_no_model_is_blamed_for_a_wall_a_kink_a_bound_with_no_mass_or_having_no_gradient(model, prior):
+    found = check(one_mean(**model), prior, {"mu": np.random.default_rng(1).normal(0.3, 1, 4000)})
+    assert found.agrees, found.explanation
+
+
+def draws_with(stray):
+    def sample(model, *, draws, tune, chains, seed):
+        mu = np.random.default_rng(seed).normal(0, SD, (chains, draws))
+        return {"mu": stray(mu)}
+
+    return sample
+
+
+@pytest.mark.parametrize(
+    ("extra", "stray", "agrees"),
+    [
+        # A second mode, a missing slice, and a sampler that strays from a right model.
+        (lambda mu: pt.switch(abs(mu - 30) < 1, mu**2, 0), lambda mu: np.where(mu > 2, 30 + mu / 10, mu), False),
+        (
+            lambda mu: pt.switch(abs(mu - 0.35) < 0.05, -50, 0),
+            lambda mu: np.where(abs(mu - 0.35) < 0.05, -mu, mu),
+            False,
+        ),
+        (None, lambda mu: np.where(mu > 2, 30 + mu / 10, mu), True),
+        (lambda mu: pt.switch(abs(mu - 30) < 1, 5, 0), lambda mu: np.where(mu > 2, 30 + mu / 10, mu), None),
+    ],
+)
+def test_after_a_fail_the_model_is_probed_where_the_draws_disagree(extra, stray, agrees):
+    model = one_mean(extra=extra)
+    assert check(model).agrees
+    tp.register_sampler("strays", draws_with(stray))
+    result = tp.validate(tp.Case([0.0], "mu ~ Normal(0, 1); sigma = 1"), "strays", 1, model=model, draws=20_000)
+    assert (result.verdict, result.density.agrees) == ("fail", agrees)
+    assert ("fault is the sampler's" in result.advice) == (agrees is True)
+
+
+def test_a_scale_that_may_be_negative_is_the_model_s_fault():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 50, 20), abs(pm.Normal("sigma", 0, 20, initval=10)), observed=Y)
+    case = tp.Case(Y, "mu ~ Normal(50, 20); sigma ~ HalfNormal(20)")
+    assert "mass at sigma below 0" in check_density(prepare(case, model), tp.exact(case)).explanation

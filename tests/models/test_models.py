@@ -1,4 +1,9 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
+import nutpie
 import pymc as pm
 import pytest
 from scipy import optimize, stats
@@ -6,8 +11,8 @@ from support import TAPWATER_PRIOR
 
 import truepost as tp
 from truepost.comparisons.density import check_density
-from truepost.models import nutpie_sampler
 from truepost.models.build import prepare
+from truepost.models.request import Request
 from truepost.models.samplers import SAMPLERS
 
 NOISE = np.random.default_rng(1).standard_normal(5000)
@@ -47,16 +52,72 @@ def test_sampling_works_in_any_units(data, prior):
 def test_new_data_reuse_the_compiled_model_and_do_not_leak_into_each_other():
     first, second = tp.Case(NOISE[:20], TAPWATER_PRIOR), tp.Case(50 + 9 * NOISE[20:70], TAPWATER_PRIOR)
     assert prepare(first) is prepare(second)
-    results = [tp.validate(case, seed=1, draws=1000) for case in (first, second, first)]
+    results = [tp.validate(case, "nutpie", seed=1, draws=1000) for case in (first, second, first)]
     assert [result.verdict for result in results] == ["pass"] * 3
     np.testing.assert_array_equal(results[0].draws.posterior["mu"], results[2].draws.posterior["mu"])
 
 
-def test_another_nutpie_goes_through_its_own_compiler(monkeypatch):
-    monkeypatch.setattr(nutpie_sampler, "KNOWN_SERIES", "none")
-    cases = [tp.Case(tp.Poisson(events, 2), "rate ~ Exponential(0.5)") for events in (5, 60)]
-    assert [tp.validate(case, seed=1, draws=2000).verdict for case in cases] == ["pass", "pass"]
-    assert set(prepare(cases[0]).compiled) == {"nutpie"}
+def test_nutpie_compiles_once_and_starts_where_the_new_data_are(monkeypatch):
+    tp.validate(tp.Case(NOISE[:20], TAPWATER_PRIOR), "nutpie", seed=1, draws=100)
+    monkeypatch.delattr(nutpie, "compile_pymc_model")
+    far = prepare(tp.Case(1e12 * NOISE[:300], TAPWATER_PRIOR))
+    # After one step of tuning, the chains are still about where they began.
+    first = SAMPLERS["nutpie"].run(far, Request(1, 1, 4, seed=1)).posterior["sigma"]
+    assert (abs(np.log10(first) - 12) < 1).all()
+
+
+def test_nutpie_refuses_to_run_without_tuning():
+    with pytest.raises(tp.InputError, match="without tuning"):
+        tp.validate("poisson-rate", "nutpie", tune=0)
+
+
+def test_the_default_is_the_plain_call_in_every_batch(monkeypatch):
+    calls, sample = [], pm.sample
+
+    def watched(**options):
+        calls.append(options)
+        return sample(**options)
+
+    monkeypatch.setattr(pm, "sample", watched)
+    result = tp.validate("poisson-rate", seed=1, draws=1000, resolution=0.1)
+    assert (result.verdict, result.sampler, result.sampler_picked) == ("pass", "pm.sample", "nutpie")
+    assert "pm.sample (nutpie)" in repr(result)
+    assert len(calls) > 1
+    assert all(call.keys() == {"draws", "chains", "cores", "random_seed", "model", "progressbar"} for call in calls)
+    tp.validate("poisson-rate", draws=100, tune=0, target_accept=0.7)
+    assert (calls[-1]["tune"], calls[-1]["target_accept"]) == (0, 0.7)
+
+
+@pytest.mark.parametrize("sampler", ["pm.sample", "nutpie"])
+def test_a_bug_in_nutpie_s_compiler_fails(monkeypatch, sampler):
+    compile_model = nutpie.compile_pymc_model
+
+    def without_jacobians(model, **options):
+        monkeypatch.setattr(model, "logp", lambda: pm.Model.logp(model, jacobian=False))
+        return compile_model(model, **options)
+
+    monkeypatch.setattr(nutpie, "compile_pymc_model", without_jacobians)
+    result = tp.validate("poisson-rate", sampler, seed=1, draws=3000, model=tp.pymc_model("poisson-rate"))
+    assert (result.verdict, result.density.agrees) == ("fail", True)
+
+
+def test_single_precision_gives_a_verdict_and_no_false_accusation():
+    code = """
+import truepost as tp
+from truepost.comparisons.density import check_density
+from truepost.models.build import prepare
+result = tp.validate("tapwater", seed=1, draws=1000)
+print(result.verdict, result.density.agrees, len(result.portrait.predictives))
+print(*(check_density(prepare(case), tp.exact(case)).agrees for case in tp.load_suite("quick")))
+shifted = tp.Case(tp.load_case("tapwater").data, "NormalGamma(m0=36, n0=25, s2_0=156.25, v0=24)")
+print(check_density(prepare(shifted), tp.exact("tapwater")).agrees)
+"""
+    flags = {"PYTENSOR_FLAGS": os.environ.get("PYTENSOR_FLAGS", "") + ",floatX=float32"}
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | flags, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    fitted, suite, wrong = done.stdout.splitlines()
+    assert (fitted, wrong) == ("pass True 2", "False")
+    assert "False" not in suite
 
 
 @pytest.mark.parametrize(
@@ -97,6 +158,16 @@ def test_smc_reports_its_evidence_on_the_scale_of_the_rows():
     assert result.evidence.exact == pytest.approx(-139.2837954283504)
     assert result.evidence.estimate == pytest.approx(-139.2837954283504, abs=0.6)
     assert result.largest_error < 0.2
+
+
+def test_a_registered_sampler_may_return_smc_s_result():
+    def smc(model, *, draws, tune, chains, seed):
+        return pm.sample_smc(draws, chains=chains, cores=1, random_seed=seed, model=model, progressbar=False)
+
+    tp.register_sampler("mine", smc)
+    result = tp.validate("poisson-rate", "mine", seed=1, draws=300, chains=16)
+    assert result.verdict == "pass"
+    assert result.evidence.estimate == pytest.approx(result.evidence.exact, abs=0.2)
 
 
 def test_smc_without_a_proper_prior_is_an_error_with_its_cause():
