@@ -125,9 +125,10 @@ def ends_of_the_model(chart: Chart, bulk: Bulk | None) -> DensityCheck | None:
 
 
 def far_tails(bulk: Bulk) -> DensityCheck | None:
-    """Each score far out by itself."""
-    alone = np.eye(len(bulk.chart.labels))
-    scores = np.vstack([sign * score * alone for score in FAR_SCORES[::-1] for sign in (-1, 1)])
+    """Each score far out by itself. Where there are too many, the first and last count most: one is the scale's."""
+    size = len(bulk.chart.labels)
+    alone = np.eye(size)[np.argsort(np.minimum(np.arange(size), np.arange(size)[::-1]))]
+    scores = np.array([sign * score * row for score in FAR_SCORES[::-1] for row in alone for sign in (-1, 1)])
     return _compare(bulk, bulk.chart.from_scores(scores[: _budget(bulk.chart)]))[0]
 
 
@@ -158,7 +159,9 @@ def at_the_draws(bulk: Bulk, columns: Mapping[str, Array]) -> DensityCheck | Non
         for row in values[stray & bulk.matters(values, density)]:
             return wrong(f"it has mass at {bulk.place(row)}, where the exact posterior has none.")
         for row in values[stray]:
-            return _unsettled(f"it is wrong at {bulk.place(row)}, where there are draws but the model has little mass.")
+            return _unsettled(
+                f"differs from the exact one at {bulk.place(row)}, where there are draws but the model has little mass."
+            )
     return found or (None if settled > 0.9 else _unsettled("it could not be evaluated accurately where the draws are."))
 
 
@@ -222,7 +225,9 @@ def _compare(bulk: Bulk, values: Array) -> tuple[DensityCheck | None, float]:
         size = f"{abs(gaps[at]):.2g} too {'high' if gaps[at] > 0 else 'low'}"
         return wrong(f"it is right in the bulk, but its log density is {size} at {bulk.place(values[at])}."), share
     for row in values[sure]:
-        return _unsettled(f"it is wrong at {bulk.place(row)}, though neither side has much mass there."), share
+        return _unsettled(
+            f"differs from the exact one at {bulk.place(row)}, though neither side has much mass there."
+        ), share
     return None, share
 
 

@@ -111,6 +111,8 @@ def _perform(task: bytes) -> Any:
 
 def _settle_in(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # PyMC starts its chains in the platform's usual way, as it does for users, and not in loky's.
+    multiprocessing.set_start_method(None, force=True)
     # Standard output belongs to the verdict.
     os.dup2(2, 1)
     sys.stdout = sys.stderr

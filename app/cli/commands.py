@@ -26,7 +26,7 @@ def _print_version(asked: bool) -> None:
     if asked:
         from truepost import __version__
 
-        print(f"truepost {__version__}")
+        print(f"truepost {__version__}", flush=True)
         raise Exit
 
 

@@ -1,3 +1,7 @@
+import logging
+import pickle
+import threading
+
 import pytest
 from scipy import stats
 from support import tapwater_draws
@@ -33,3 +37,23 @@ def test_bad_input_raises_one_family_of_value_errors(call):
 
 def test_every_public_name_loads():
     assert all(getattr(tp, name) is not None for name in tp.__all__)
+
+
+def test_the_caller_s_logging_level_is_restored():
+    tp.register_sampler("exact", lambda model, **settings: tapwater_draws(1))
+    logging.disable(logging.INFO)
+    try:
+        tp.validate("tapwater", "exact", draws=1000)
+        assert logging.root.manager.disable == logging.INFO
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def test_results_pickle_without_what_made_them(tmp_path):
+    tp.register_sampler("exact", lambda model, lock=threading.Lock(), **settings: tapwater_draws(1))  # noqa: B008
+    result = tp.validate("tapwater", "exact", draws=1000)
+    copy = pickle.loads(pickle.dumps(result))
+    assert (copy.record, copy.figure("ecdf").axes[0].get_title()) == (result.record, "mu")
+    assert (copy.draws.posterior["mu"] == tapwater_draws(1)["mu"]).all()
+    loaded = pickle.loads(pickle.dumps(tp.load_run(copy.save(tmp_path).parent)))
+    assert (loaded.verdict, loaded[0].portrait) == (result.verdict, result.portrait)

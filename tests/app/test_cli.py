@@ -57,6 +57,15 @@ def test_the_classroom_grid(cli):
     assert grid["error"] == pytest.approx(0.12, abs=0.03)
 
 
+@pytest.mark.parametrize(("case", "bounds"), [("heights", (140, 170)), ("tapwater", (0, 90))])
+def test_the_grid_that_is_asked_for_is_the_one_on_the_page(cli, case, bounds):
+    done = cli("exact", case, "--grid", 31, "--bounds", "mu={}:{}".format(*bounds), "--json", "--out", "page")
+    page, error = Path("page/report.html").read_text(encoding="utf-8"), json.loads(done.stdout)["grid"]["error"]
+    assert "Grid, 31 × 31, mu from {} to {}".format(*bounds) in page
+    assert f'class="number">{error:.3f} sd' in page
+    assert page.count("Grid, ") == 1
+
+
 def test_list_names_everything(cli):
     listing = json.loads(cli("list", "--json").stdout)
     assert len(listing["cases"]) >= 30

@@ -34,6 +34,7 @@ def waits(model, **settings):
 tp.register_sampler("exact", exact)
 tp.register_sampler("waits", waits)
 tp.register_sampler("raises", lambda *model, **settings: 1 / 0)
+tp.register_sampler("exits", lambda *model, **settings: exit(0))
 tp.register_sampler("dies", lambda *model, **settings: os._exit(9))
 """
 
@@ -48,12 +49,75 @@ def validate(*samplers):
     return ["validate", "binomial", "--plugin", "plugin.py", *(f"--sampler={name}" for name in samplers)]
 
 
+PLANTED = """
+import pymc as pm
+
+def biased(*arguments, sample=pm.sample, **options):
+    fit = sample(*arguments, **options)
+    fit.posterior["p"] = 0.97 * fit.posterior["p"]
+    return fit
+
+pm.sample = biased
+"""
+
+
+def test_a_plugin_that_plants_a_bug_in_pm_sample_fails_the_default_run(cli, monkeypatch):
+    import pymc as pm
+
+    monkeypatch.setattr(pm, "sample", pm.sample)
+    Path("planted.py").write_text(PLANTED)
+    done = cli("validate", "binomial", "--plugin", "planted.py", "--seed", 1)
+    assert done.returncode == 1
+    assert "pm.sample (nutpie)" in done.stdout
+    assert "pm.sample (nutpie)" in Path("truepost-out/report.html").read_text(encoding="utf-8")
+
+
+def test_workers_take_up_a_sitecustomize_and_pymc_s_nuts_starts_processes_there(cli, monkeypatch):
+    monkeypatch.setattr("truepost.comparisons.workers.core_count", lambda: 2)
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    counted = """
+import sys
+if "--process-name" in sys.orig_argv:
+    import multiprocessing.process
+    def start(self, start=multiprocessing.process.BaseProcess.start):
+        open("chains.txt", "a").write(self.name + " ")
+        start(self)
+    multiprocessing.process.BaseProcess.start = start
+    import planted
+"""
+    Path("planted.py").write_text(PLANTED.replace("0.97", "0.8"))
+    Path("sitecustomize.py").write_text(counted)
+    done = cli("validate", "binomial", "--sampler=nuts", "--draws=500", "--tune=200", "--chains=2", "--seed=1")
+    assert done.returncode == 1
+    assert {"worker_chain_0", "worker_chain_1"} <= set(Path("chains.txt").read_text().split())
+
+
+def test_each_study_keeps_its_own_seed():
+    from truepost.problems import jobs_named
+    from truepost.runs import Options, describe_run, plan_cells
+
+    for seed in (1, 2):
+        Path(f"{seed}.toml").write_text(f'seed = {seed}\n[[case]]\nbuiltin = "binomial"')
+    jobs = [*jobs_named("1.toml"), *jobs_named("2.toml"), *jobs_named("tapwater")]
+    cells = plan_cells(jobs, Options(Path()))
+    assert [cell.run_seed for cell in cells] == [1, 2, 1]
+    assert "--seed" not in describe_run(cells, "truepost validate").command
+    assert [cell.run_seed for cell in plan_cells(jobs, Options(Path(), seed=5))] == [5, 5, 5]
+
+
+def test_resume_repeats_a_cell_whose_plugin_changed(cli):
+    for edit, calls in (("", "x"), ("", "x"), ("# edited", "xx")):
+        Path("plugin.py").write_text(PLUGIN + edit)
+        assert cli(*validate("exact"), "--seed=1", "--draws=2000", "--resume").returncode == 0
+        assert Path("calls.txt").read_text() == calls
+
+
 def test_a_crash_or_a_missing_package_costs_only_its_own_cell(cli):
     SAMPLERS["absent"] = replace(SAMPLERS["nuts"], name="absent", requires="no_such_package")
-    done = cli(*validate("dies", "raises", "absent", "exact"), "--json", "--seed", 1)
+    done = cli(*validate("dies", "raises", "exits", "absent", "exact"), "--json", "--seed", 1)
     results = json.loads(done.stdout)["results"]
-    assert (done.returncode, [result["verdict"] for result in results]) == (4, ["error", "error", "error", "pass"])
-    for result, cause in zip(results, ("crashed", "ZeroDivisionError", "not installed"), strict=False):
+    assert (done.returncode, [result["verdict"] for result in results]) == (4, ["error"] * 4 + ["pass"])
+    for result, cause in zip(results, ("crashed", "ZeroDivisionError", "SystemExit", "not installed"), strict=False):
         assert cause in result["reasons"][0]
     assert cli("report", "truepost-out").returncode == 4
 
@@ -80,7 +144,7 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_with_the_rest(cli, how):
         time.sleep(0.05)
     children = process.children(recursive=True)
     process.send_signal(signal.SIGINT) if how == "interrupt" else process.kill()
-    assert process.wait(20) != 0
+    assert process.wait(20) == 130 if how == "interrupt" else process.wait(20) != 0
     while any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children):
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -123,14 +187,28 @@ def test_all_means_every_installed_sampler():
 
     SAMPLERS["numpyro"] = replace(SAMPLERS["numpyro"], requires="no_such_package")
     names = [cell.sampler.name for cell in plan_cells(jobs_named("tapwater"), Options(Path(), ["all"]))]
-    assert names == ["nutpie", "nuts", "hmc", "metropolis", "demetropolisz", "slice", "smc", "advi", "fullrank-advi"]
+    assert names == [
+        "pm.sample",
+        "nutpie",
+        "nuts",
+        "hmc",
+        "metropolis",
+        "demetropolisz",
+        "slice",
+        "smc",
+        "advi",
+        "fullrank-advi",
+    ]
 
 
 def test_the_worst_data_set_of_a_calibration_can_be_rerun(cli):
     arguments = ["calibrate", "poisson-rate", "--datasets", 25, "--seed", 2, "--json"]
     whole = json.loads(cli(*arguments).stdout)
-    again = json.loads(cli(*arguments, "--dataset", whole["calibration"]["worst_dataset"]).stdout)
-    assert whole["verdict"] == "pass"
+    number = whole["calibration"]["worst_dataset"]
+    again = json.loads(cli(*arguments, "--dataset", number).stdout)
+    assert (whole["verdict"], whole["calibration"]["sampler"]) == ("pass", "nutpie")
+    assert tp.load_run("truepost-out").calibration.worst_dataset == number
+    assert tp.load_run(f"truepost-out/dataset-{number}")[0].case == f"poisson-rate #{number}"
     assert again["results"][0]["parameters"] == whole["results"][0]["parameters"]
 
 

@@ -133,7 +133,7 @@ def test_a_model_that_is_right_in_the_bulk_can_be_wrong(model, prior, words):
     ],
 )
 def test_no_model_is_blamed_for_a_wall_a_kink_a_bound_with_no_mass_or_having_no_gradient(model, prior):
-    found = check(one_mean(**model), prior, {"mu": np.random.default_rng(1).normal(0.3, 1, 4000)})
+    found = check(one_mean(**model), prior, {"mu": np.random.default_rng(1).uniform(-1, 4, 4000)})
     assert found.agrees, found.explanation
 
 
@@ -151,8 +151,8 @@ def draws_with(stray):
         # A second mode, a missing slice, and a sampler that strays from a right model.
         (lambda mu: pt.switch(abs(mu - 30) < 1, mu**2, 0), lambda mu: np.where(mu > 2, 30 + mu / 10, mu), False),
         (
-            lambda mu: pt.switch(abs(mu - 0.35) < 0.05, -50, 0),
-            lambda mu: np.where(abs(mu - 0.35) < 0.05, -mu, mu),
+            lambda mu: pt.switch(abs(mu - 0.43) < 0.04, -50, 0),
+            lambda mu: np.where(abs(mu - 0.43) < 0.04, -mu, mu),
             False,
         ),
         (None, lambda mu: np.where(mu > 2, 30 + mu / 10, mu), True),

@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 from support import tapwater_draws
 
 import truepost as tp
-from truepost.comparisons.diff import compare_runs
+from truepost.comparisons.diff import compare_runs, why_nothing_pairs
 
 
 def record(seed, correlation=0.0, shift=0.0, case="tapwater"):
@@ -37,3 +39,10 @@ def test_other_data_are_not_compared_and_versions_are_listed():
     )
     assert (difference.compared, difference.changes[0].kind) == (0, "not compared")
     assert difference.versions == {"pymc": ("6.5", "7")}
+
+
+def test_a_change_of_sampler_is_named():
+    old = replace(record(1), sampler="nutpie")
+    new = replace(old, sampler="pm.sample", sampler_picked="nutpie")
+    assert "--sampler nutpie" in why_nothing_pairs([old], [new])
+    assert kinds(new, replace(new, sampler_picked="pymc")) == {("sampler", False)}

@@ -1,5 +1,7 @@
 import json
 import shutil
+import sys
+from pathlib import Path
 
 import arviz as az
 import numpy as np
@@ -100,6 +102,42 @@ def test_a_damaged_run_gets_a_clear_message(folder, cli, pattern, damage, words)
     done = cli("report", folder, "--all-figures")
     assert done.returncode == 2
     assert words in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        ("*.nc", None),
+        ("*.nc", lambda content: content[:-1]),
+        ("*.nc", lambda content: content[:-99] + bytes([content[-99] ^ 1]) + content[-98:]),
+        ("tap*.json", lambda content: content.replace(b'"pass"', b'"fail"')),
+        ("tap*.json", lambda content: content[:500]),
+    ],
+)
+def test_only_a_whole_cell_is_reused(folder, pattern, damage):
+    [path] = folder.glob(f"draws-*/{pattern}")
+    if damage:
+        path.write_bytes(damage(path.read_bytes()))
+    with store.writing_run(folder, 1, [path.stem]) as writer:
+        assert (writer.reuse(path.stem) is None) == bool(damage)
+
+
+def test_an_empty_file_is_written_over_and_a_step_s_summary_is_added_to(folder, cli, monkeypatch):
+    for name in ("run/report.html", "junit.xml", "summary.md"):
+        Path(name).write_text("")
+    assert cli("report", folder, "--junit", "junit.xml", "--markdown", "summary.md").returncode == 0
+    assert all("truepost" in Path(name).read_text("utf-8") for name in ("run/report.html", "junit.xml", "summary.md"))
+    Path("summary.md").write_text("# Mine")
+    assert cli("report", folder, "--markdown", "summary.md").returncode == 2
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(Path("summary.md").resolve()))
+    assert cli("report", folder, "--markdown", "summary.md").returncode == 0
+    assert Path("summary.md").read_text("utf-8").startswith("# Mine\n## truepost: pass")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no /dev/stdout")
+def test_a_summary_may_go_to_standard_output(folder, cli):
+    done = cli("report", folder, "--markdown", "/dev/stdout", "--junit", "/dev/null")
+    assert (done.returncode, done.stdout[:17], "Report:" in done.stdout) == (0, "## truepost: pass", True)
 
 
 def test_the_report_is_rebuilt_without_pymc(folder):
