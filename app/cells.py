@@ -1,5 +1,6 @@
 """Samples one cell and gives its result. `work` is what a worker process runs."""
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 from truepost.cases.case import Case
@@ -45,4 +46,11 @@ def sample_cell(cell: Cell) -> Result:
 def work(cell: Cell, all_figures: bool) -> Outcome:
     for plugin in cell.plugins:
         plugin()
-    return outcome_of(sample_cell(cell), cell.cells_in_run, all_figures)
+    result = sample_cell(cell)
+    # ArviZ leaves a lazy stand-in for JAX here. Matplotlib's look for JAX arrays would load it, in 0.3 s.
+    jax = sys.modules.pop("jax", None)
+    try:
+        return outcome_of(result, cell.cells_in_run, all_figures)
+    finally:
+        if jax is not None:
+            sys.modules["jax"] = jax

@@ -102,8 +102,13 @@ def many_rows(_):
 
 
 def second_fit(_):
-    ours = seconds(lambda: tp.validate(tp.Case(RNG.normal(160, 9, 200), COURSE), draws=1000), 20)
-    yield "`tp.validate` on new data, 4 × 1,000 draws", ours, "A second `pm.sample`", seconds(sample_by_hand)
+    ours = seconds(lambda: tp.validate(tp.Case(RNG.normal(160, 9, 200), COURSE), "nutpie", draws=1000), 20)
+    yield (
+        "`tp.validate` with `nutpie` on new data, 4 × 1,000 draws",
+        ours,
+        "A second `pm.sample`",
+        seconds(sample_by_hand),
+    )
 
 
 def checking(_):

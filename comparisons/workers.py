@@ -116,8 +116,9 @@ def _settle_in(parent: int) -> None:
     # Standard output belongs to the verdict.
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    # Importing and compiling make millions of lasting objects, which the collector would scan in vain.
-    gc.set_threshold(200_000, 20, 100)
+    # The first task's imports and compilation make a million lasting objects, which the collector would scan in vain.
+    gc.set_threshold(1_500_000, 20, 100)
+    gc.callbacks.append(lambda phase, counts: gc.set_threshold(200_000))
     threading.Thread(target=_leave_with, args=(psutil.Process(parent),), daemon=True).start()
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile.mode import Mode
@@ -100,7 +101,17 @@ class Prepared:
         return np.asarray(pm.draw(vectorize_graph(self.new_observation, inputs), random_seed=seed, mode=_NUMPY))
 
     def predict_from_prior(self, draws: int, seed: int) -> Array:
-        return np.asarray(pm.draw(self.new_observation, draws, random_seed=seed, mode=_NUMPY))
+        # pm.draw would run the graph once for each draw.
+        widened: dict[Any, Any] = {}
+        for variable in filter(self._prediction_inputs.__contains__, self.model.free_RVs):
+            if widened.keys() & set(pytensor.graph.ancestors([variable])):
+                # PyTensor can't widen a variable that has a size. In our models its parameters give the same one.
+                node = variable.owner
+                unsized = node.op(*node.op.dist_params(node)) if variable.ndim else variable
+                widened[variable] = vectorize_graph(unsized, widened)
+            else:
+                widened[variable] = change_dist_size(variable, (draws,), expand=True)
+        return np.asarray(pm.draw(vectorize_graph(self.new_observation, widened), random_seed=seed, mode=_NUMPY))
 
     @cached_property
     def _prediction_inputs(self) -> set[Any]:

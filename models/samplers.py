@@ -72,7 +72,7 @@ SAMPLERS = {
             DEFAULT_SAMPLER,
             "The plain call, with whichever sampler PyMC picks; the default",
             _pymc("sample"),
-            22_000,
+            25_000,
             None,
             resolution=0.025,
         ),

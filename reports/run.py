@@ -48,7 +48,7 @@ class Run:
 
     @property
     def trap_verdicts(self) -> list[Verdict]:
-        return [as_expected(record, trap.as_described) for record, trap in zip(self.results, self.traps, strict=True)]
+        return [as_expected(record, trap.as_described) for record, trap in zip(self.results, self.traps, strict=False)]
 
     @property
     def exit_code(self) -> int:

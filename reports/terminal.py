@@ -106,8 +106,8 @@ def print_run(console: Console, run: Run) -> None:
         print_table(console, tables.traps(run) if run.traps else tables.overview(run.results))
         if not run.traps and (ranking := tables.ranking(run.results)):
             print_table(console, ranking)
-    for trap in run.traps:
-        if not trap.as_described:
+    for trap, verdict in zip(run.traps, run.trap_verdicts, strict=True):
+        if verdict is Verdict.FAIL:
             say(console, f"Not as described: {trap.case} was expected to show this. {trap.expectation}")
     if run.not_installed:
         say(console, f"Not installed, so not run: {', '.join(run.not_installed)}.")

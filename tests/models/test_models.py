@@ -140,6 +140,13 @@ def test_unusual_data_give_the_exact_density(case):
     assert density.agrees, density.explanation
 
 
+@pytest.mark.parametrize("name", ["tapwater", "heights", "binomial", "two-groups-small", "regression", "eight-schools"])
+def test_pymc_s_prior_predictive_is_the_exact_one(name):
+    drawn, exact = prepare(tp.load_case(name)).predict_from_prior(4000, seed=1), tp.exact(name).prior_predictive
+    points = exact.ppf([0.1, 0.5, 0.9])
+    np.testing.assert_allclose((drawn[:, None] <= points).mean(axis=0), exact.cdf(points), atol=0.03)
+
+
 def test_a_target_gives_its_gradient_and_the_map_back():
     target = tp.target("tapwater")
     point = target.start + 0.3
