@@ -12,9 +12,11 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from dataclasses import dataclass
+from multiprocessing import resource_tracker
 from typing import Any
 
 import cloudpickle
@@ -84,7 +86,9 @@ def _isolated(run: str, task: bytes, seconds: float) -> Any:
             1, timeout=IDLE_SECONDS, initializer=_settle_in, initargs=(os.getpid(),), env=_ENVIRONMENT
         )
     try:
-        return _workers[key].submit(_perform, task).result(timeout=seconds)
+        with _deaf_to_ctrl_c():
+            future = _workers[key].submit(_perform, task)
+        return future.result(timeout=seconds)
     except TimeoutError:
         _stop(key)
         return Lost(f"It was stopped at the time limit of {seconds:g} s", seconds)
@@ -92,6 +96,21 @@ def _isolated(run: str, task: bytes, seconds: float) -> Any:
         _stop(key)
         codes = str(problem).partition("exit codes of the workers are ")[2].partition("\n")[0]
         return Lost(f"The sampler's process crashed or was killed {codes}")
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A worker inherits this thread's signal mask, so Ctrl-C can't break it while it starts."""
+    if sys.platform == "win32":
+        yield
+        return
+    # Starting this helper process, as the first worker would, clears the mask.
+    resource_tracker.ensure_running()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _stop(key: tuple[str, int]) -> None:

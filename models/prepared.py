@@ -107,8 +107,9 @@ class Prepared:
             if widened.keys() & set(pytensor.graph.ancestors([variable])):
                 # PyTensor can't widen a variable that has a size. In our models its parameters give the same one.
                 node = variable.owner
-                unsized = node.op(*node.op.dist_params(node)) if variable.ndim else variable
-                widened[variable] = vectorize_graph(unsized, widened)
+                if variable.ndim:
+                    node = node.op.make_node(node.op.rng_param(node), None, *node.op.dist_params(node))
+                widened[variable] = vectorize_graph(node.default_output(), widened)
             else:
                 widened[variable] = change_dist_size(variable, (draws,), expand=True)
         return np.asarray(pm.draw(vectorize_graph(self.new_observation, widened), random_seed=seed, mode=_NUMPY))
