@@ -36,6 +36,7 @@ _ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NU
 IDLE_SECONDS = 5
 
 _workers: dict[tuple[str, int], Any] = {}
+_ended: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,11 @@ def run_tasks[Result](
 ) -> Generator[tuple[int, Result | Lost], None, None]:
     """Run (task, seconds allowed) pairs, and yield each one's index and result as it ends."""
     run, pool = uuid.uuid4().hex, executor or ThreadPoolExecutor(workers)
-    # As bytes, tasks that hold a user's functions pass through any executor.
-    futures = {
-        pool.submit(_isolated, run, cloudpickle.dumps(task), seconds): at for at, (task, seconds) in enumerate(tasks)
-    }
+    futures = {}
     try:
+        for at, (task, seconds) in enumerate(tasks):
+            # As bytes, tasks that hold a user's functions pass through any executor.
+            futures[pool.submit(_isolated, run, cloudpickle.dumps(task), seconds)] = at
         for future in as_completed(futures):
             try:
                 result = future.result()
@@ -69,6 +70,7 @@ def run_tasks[Result](
                 result = Lost(f"The task failed: {type(problem).__name__}: {problem}")
             yield futures.pop(future), result
     finally:
+        _ended.add(run)
         for future in futures:
             future.cancel()
         for key in [key for key in list(_workers) if key[0] == run]:
@@ -85,6 +87,10 @@ def _isolated(run: str, task: bytes, seconds: float) -> Any:
         _workers[key] = loky.ProcessPoolExecutor(
             1, timeout=IDLE_SECONDS, initializer=_settle_in, initargs=(os.getpid(),), env=_ENVIRONMENT
         )
+    # The run was stopped while this worker was being set up.
+    if run in _ended:
+        _stop(key)
+        return Lost("The run was stopped")
     try:
         with _deaf_to_ctrl_c():
             future = _workers[key].submit(_perform, task)
