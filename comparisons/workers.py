@@ -12,9 +12,11 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from dataclasses import dataclass
+from multiprocessing import resource_tracker
 from typing import Any
 
 import cloudpickle
@@ -22,6 +24,7 @@ import loky
 import psutil
 
 from truepost.cases.errors import InputError
+from truepost.comparisons.failures import describe_failure
 
 # The cells already fill the cores.
 _ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1") | {
@@ -33,6 +36,7 @@ _ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NU
 IDLE_SECONDS = 5
 
 _workers: dict[tuple[str, int], Any] = {}
+_ended: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -52,11 +56,11 @@ def run_tasks[Result](
 ) -> Generator[tuple[int, Result | Lost], None, None]:
     """Run (task, seconds allowed) pairs, and yield each one's index and result as it ends."""
     run, pool = uuid.uuid4().hex, executor or ThreadPoolExecutor(workers)
-    # As bytes, tasks that hold a user's functions pass through any executor.
-    futures = {
-        pool.submit(_isolated, run, cloudpickle.dumps(task), seconds): at for at, (task, seconds) in enumerate(tasks)
-    }
+    futures = {}
     try:
+        for at, (task, seconds) in enumerate(tasks):
+            # As bytes, tasks that hold a user's functions pass through any executor.
+            futures[pool.submit(_isolated, run, cloudpickle.dumps(task), seconds)] = at
         for future in as_completed(futures):
             try:
                 result = future.result()
@@ -66,6 +70,7 @@ def run_tasks[Result](
                 result = Lost(f"The task failed: {type(problem).__name__}: {problem}")
             yield futures.pop(future), result
     finally:
+        _ended.add(run)
         for future in futures:
             future.cancel()
         for key in [key for key in list(_workers) if key[0] == run]:
@@ -82,8 +87,14 @@ def _isolated(run: str, task: bytes, seconds: float) -> Any:
         _workers[key] = loky.ProcessPoolExecutor(
             1, timeout=IDLE_SECONDS, initializer=_settle_in, initargs=(os.getpid(),), env=_ENVIRONMENT
         )
+    # The run was stopped while this worker was being set up.
+    if run in _ended:
+        _stop(key)
+        return Lost("The run was stopped")
     try:
-        return _workers[key].submit(_perform, task).result(timeout=seconds)
+        with _deaf_to_ctrl_c():
+            future = _workers[key].submit(_perform, task)
+        return future.result(timeout=seconds)
     except TimeoutError:
         _stop(key)
         return Lost(f"It was stopped at the time limit of {seconds:g} s", seconds)
@@ -93,22 +104,46 @@ def _isolated(run: str, task: bytes, seconds: float) -> Any:
         return Lost(f"The sampler's process crashed or was killed {codes}")
 
 
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A worker inherits this thread's signal mask, so Ctrl-C can't break it while it starts."""
+    if sys.platform == "win32":
+        yield
+        return
+    # Starting this helper process, as the first worker would, clears the mask.
+    resource_tracker.ensure_running()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def _stop(key: tuple[str, int]) -> None:
     if worker := _workers.pop(key, None):
         worker.shutdown(kill_workers=True)
 
 
 def _perform(task: bytes) -> Any:
-    return cloudpickle.loads(task)()
+    try:
+        return cloudpickle.loads(task)()
+    except (InputError, KeyboardInterrupt):
+        raise
+    # Raised again in the parent, a SystemExit would end the whole run, and a panic in Rust does not pickle.
+    except BaseException as problem:
+        return Lost(describe_failure(problem))
 
 
 def _settle_in(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # PyMC starts its chains in the platform's usual way, as it does for users, and not in loky's.
+    multiprocessing.set_start_method(None, force=True)
     # Standard output belongs to the verdict.
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    # Importing and compiling make millions of lasting objects, which the collector would scan in vain.
-    gc.set_threshold(200_000, 20, 100)
+    # The first task's imports and compilation make a million lasting objects, which the collector would scan in vain.
+    gc.set_threshold(1_500_000, 20, 100)
+    gc.callbacks.append(lambda phase, counts: gc.set_threshold(200_000))
     threading.Thread(target=_leave_with, args=(psutil.Process(parent),), daemon=True).start()
 
 
