@@ -1,15 +1,19 @@
 """Cells as numbers, whichever way their decimals and thousands are marked."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
+from contextlib import suppress
 
-import polars as pl
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from truepost.cases.arrays import LARGEST_MAGNITUDE
+from truepost.cases.arrays import LARGEST_MAGNITUDE, Array
+from truepost.cases.arrow import TEXT, Column, matches, scalar, to_floats, to_mask
 from truepost.cases.errors import DataError
 
 EMPTY_CELLS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"]
-_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+_SPELT_OUT = "(?i)^[-+]?(inf|infinity|nan)$"
 _SPACERS = " \u00a0\u202f'’"
 _OTHER_MARK = {".": ",", ",": "."}
 
@@ -26,73 +30,75 @@ is_number = re.compile("|".join(_PATTERNS.values())).match
 """Matches a trimmed cell that is a number under either decimal mark."""
 
 
-def evident_marks(cells: Iterable[str]) -> set[str]:
+def evident_marks(cells: Collection[str]) -> set[str]:
     """The decimal marks that some cell can't be read without."""
-    point, comma = (re.compile(_PATTERNS[mark]).match for mark in ".,")
-    return {"." if point(cell) else "," for cell in cells if bool(point(cell)) != bool(comma(cell))}
+    fits = {mark: re.compile(pattern).match for mark, pattern in _PATTERNS.items()}
+    return {mark for mark, other in _OTHER_MARK.items() if not all(map(fits[other], filter(fits[mark], cells)))}
 
 
-def cleaned(column: pl.Series) -> pl.Series:
+def cleaned(column: Column) -> Column:
     """Trimmed text, with null for an empty cell."""
-    return column.cast(pl.String).str.strip_chars().replace(EMPTY_CELLS, None)
+    text = pc.utf8_trim_whitespace(column.cast(TEXT))
+    if pa.types.is_floating(column.type):
+        text = pc.replace_substring_regex(text, r"^-?\d+$", r"\0.0")  # As Python prints it.
+    return pc.if_else(pc.is_in(text, pc.split_pattern(scalar(",".join(EMPTY_CELLS)), ",").values), pa.NA, text)
 
 
 def to_numbers(
-    column: pl.Series,
-    rows: pl.Series,
-    place: str,
-    decimal: str | None = None,
-    likely_decimal: str | None = ".",
-    *,
-    finite: bool = True,
-) -> pl.Series:
-    """Read a column as floats, with null for an empty cell, or name the first row that is not a number.
+    column: Column, rows: Array, place: str, decimal: str | None, likely: str | None = ".", *, finite: bool = True
+) -> Array:
+    """Read a column as floats, with NaN for an empty cell, or name the first row that is not a number.
 
-    `decimal` is the mark that the user stated, and `likely_decimal` the one that the file suggests.
+    `decimal` is the mark that the user stated, and `likely` the one that the file suggests.
     """
-    if column.dtype == pl.String:
-        values = column.cast(pl.Float64, strict=False)
-        if (decimal or likely_decimal) != "." or values.null_count() > column.null_count():
-            values = _from_text(cleaned(column), rows, place, decimal, likely_decimal)
+    if column.type != TEXT:
+        # Arrow rounds a decimal type correctly only by way of text.
+        values = to_floats(column.cast(TEXT) if pa.types.is_decimal(column.type) else column)
+    elif (plain := _plain(column, decimal or likely)) is not None:
+        values = plain
     else:
-        values = column.cast(pl.Float64)
-    values = values.fill_nan(None)
-    if finite and (huge := values.abs() > LARGEST_MAGNITUDE).any():
-        raise _refusal(place, rows, column, huge, f"is infinite or beyond {LARGEST_MAGNITUDE:g}.")
+        values = _from_text(cleaned(column), rows, place, decimal, likely)
+    if finite and (huge := (values > LARGEST_MAGNITUDE) | (values < -LARGEST_MAGNITUDE)).any():
+        raise refusal(place, rows, column, huge, f"is infinite or beyond {LARGEST_MAGNITUDE:g}.")
     return values
 
 
-def _from_text(
-    text: pl.Series, rows: pl.Series, place: str, decimal: str | None, likely_decimal: str | None
-) -> pl.Series:
-    plain = text.cast(pl.Float64, strict=False)
-    if (decimal or likely_decimal) == "." and plain.null_count() == text.null_count():
+def _plain(text: Column, mark: str | None) -> Array | None:
+    """The quick way, if the cells hold nothing but numbers with this decimal mark."""
+    if mark == "." or not to_mask(pc.match_substring(text, ".")).any():
+        with suppress(pa.ArrowInvalid):
+            values = to_floats(pc.replace_substring(text, ",", ".") if mark == "," else text)
+            # Arrow also reads "nan(anything)".
+            return values if np.isnan(values).sum() == text.null_count else None
+    return None
+
+
+def _from_text(text: Column, rows: Array, place: str, decimal: str | None, likely: str | None) -> Array:
+    if (plain := _plain(text, decimal or likely)) is not None:
         return plain
-    if all(cell.lower() in _TRUTH_VALUES for cell in text.drop_nulls().head(1)):
-        truths = text.str.to_lowercase().replace_strict(_TRUTH_VALUES, default=None)
-        if truths.null_count() == text.null_count():
-            return truths.cast(pl.Float64)
-    spelt_out = (~plain.is_finite()).fill_null(False)  # "inf" suits either mark.
-    unreadable = {mark: ~text.str.contains(pattern) & ~spelt_out for mark, pattern in _PATTERNS.items()}
+    filled = to_mask(text.is_valid())
+    if (matches(text, "(?i)^(true|false)$") == filled).all():
+        return to_floats(text.cast(pa.bool_()))
+    unreadable = {mark: filled & ~matches(text, f"{own}|{_SPELT_OUT}") for mark, own in _PATTERNS.items()}
     if (neither := unreadable["."] & unreadable[","]).any():
-        raise _refusal(place, rows, text, neither, "is not a number.")
-    mark = decimal or min(unreadable, key=lambda mark: (unreadable[mark].sum(), mark != likely_decimal))
+        raise refusal(place, rows, text, neither, "is not a number.")
+    mark = decimal or min(unreadable, key=lambda mark: (unreadable[mark].sum(), mark != likely))
     if unreadable[mark].any():
         rule = "--decimal asks" if decimal else "other rows do"
-        raise _refusal(place, rows, text, unreadable[mark], f"does not mark decimals by {mark!r}, as {rule}.")
+        raise refusal(place, rows, text, unreadable[mark], f"does not mark decimals by {mark!r}, as {rule}.")
+    other = _OTHER_MARK[mark]
     if decimal is None:
         # "1,234" is taken for thousands only beside a cell that must be, such as "1,234.5".
-        other = _OTHER_MARK[mark]
-        grouped = text.str.contains(other, literal=True)
-        unsettled = mark != likely_decimal and not unreadable[other].any()
-        doubtful = text.str.contains("[.,]") if unsettled else grouped
+        grouped = matches(text, f"[{other}]")
+        doubtful = matches(text, "[.,]") if mark != likely and not unreadable[other].any() else grouped
         if doubtful.any() and not (grouped & unreadable[other]).any():
             advice = "could hold decimals or thousands. Name the decimal mark: --decimal . or --decimal ,"
-            raise _refusal(place, rows, text, doubtful, advice)
-    replacements = dict.fromkeys(_SPACERS + _OTHER_MARK[mark], "") | {mark: ".", "−": "-"}
-    return text.str.replace_many(replacements).cast(pl.Float64)
+            raise refusal(place, rows, text, doubtful, advice)
+    for old, new in (dict.fromkeys(_SPACERS + other, "") | {mark: ".", "−": "-"}).items():
+        text = pc.replace_substring(text, old, new)
+    return to_floats(text)
 
 
-def _refusal(place: str, rows: pl.Series, cells: pl.Series, bad: pl.Series, cause: str) -> DataError:
-    at = bad.arg_true()[0]
-    return DataError(f"{place}, row {rows[at]}: {str(cells[at])[:60]!r} {cause}")
+def refusal(place: str, rows: Array, cells: Column, bad: Array, cause: str) -> DataError:
+    """The error that names the first of the `bad` cells."""
+    return DataError(f"{place}, row {rows[bad.argmax()]}: {str(cells[bad.argmax()].as_py())[:60]!r} {cause}")

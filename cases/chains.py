@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import xarray as xr
 
 from truepost.cases.draw_arrays import from_dataset, from_mapping
@@ -81,15 +82,13 @@ def read_fit(source: Any, vectors: Collection[str] = ()) -> Fit:
         return fit.replacing(sample_stats=read_fit(stats).posterior) if stats else fit
     if isinstance(source, np.ndarray) and source.dtype.names:
         return from_mapping({name: source[name] for name in source.dtype.names}, vectors)
-    if hasattr(source, "column_names"):  # Arrow
-        return from_columns(zip(source.column_names, map(np.asarray, source.columns), strict=True))
-    if hasattr(source, "get_columns"):  # polars
-        return from_columns((column.name, column.to_numpy()) for column in source.get_columns())
     if hasattr(source, "columns") and hasattr(source, "index"):  # pandas
         levels = [(name or "", source.index.get_level_values(at)) for at, name in enumerate(source.index.names)]
         # `set_index(drop=False)` leaves a column in both places.
         levels = [(name, values) for name, values in levels if not name or name not in source.columns]
         return from_columns((name, np.asarray(values)) for name, values in (*levels, *source.items()))
+    if hasattr(source, "columns") and hasattr(source, "__arrow_c_stream__"):
+        return from_columns(zip((table := pa.table(source)).column_names, map(np.asarray, table.columns), strict=True))
     raise DataError(
         "Draws are a DataTree, a Dataset, a DataFrame, or a mapping from names to arrays of shape (chain, draw), "
         f"not {type(source).__name__}."

@@ -8,7 +8,7 @@ from truepost.cases.errors import DataError
 from truepost.cases.table import Table
 
 # A spreadsheet may have put the comment in quotes.
-_COMMENT = '^"?#'
+_COMMENT = '\n"?#'
 _WITHOUT_DRAWS = ("optimize", "diagnose", "log_prob")
 
 
@@ -18,7 +18,7 @@ def is_cmdstan(text: str) -> bool:
 
 def read_cmdstan(text: str, source: str, decimal: str | None) -> tuple[Table, int]:
     """The file's table, and how many of its first rows are no draws."""
-    settings = dict(re.findall(rf"{_COMMENT} *(\w+) ?= ?(\w+)", text, re.MULTILINE))
+    settings = dict(re.findall(rf"{_COMMENT} *(\w+) ?= ?(\w+)", f"\n{text}"))
     if (method := settings.get("method")) in _WITHOUT_DRAWS:
         raise DataError(f"{source} is the output of Stan's {method} method, which makes no draws. Use method=sample.")
     warm_up = 0
@@ -33,8 +33,8 @@ def read_cmdstan(text: str, source: str, decimal: str | None) -> tuple[Table, in
             raise DataError(f"{source} holds warm-up rows, but its header does not say how many.")
         warm_up = math.ceil(int(iterations) / int(thin))
     # Comments become blank lines, which keeps the rows' numbers. A run that was stopped ends in mid-row.
-    whole_rows = re.sub(f"{_COMMENT}.*", "", text[: text.rfind("\n") + 1], flags=re.MULTILINE)
+    whole_rows = re.sub(f"{_COMMENT}.*", "\n", "\n" + text[: text.rfind("\n") + 1])[1:]
     table = table_from_text(whole_rows, source, (), decimal)
-    if len(table.cells) <= warm_up:
+    if len(table.rows) <= warm_up:
         raise DataError(f"{source} holds no draws after its {warm_up:,} warm-up rows.")
     return table, warm_up

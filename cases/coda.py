@@ -5,10 +5,12 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 import xarray as xr
 
 from truepost.cases.arrays import Array
+from truepost.cases.arrow import TEXT, to_mask
 from truepost.cases.cells import to_numbers
 from truepost.cases.draw_values import variable
 from truepost.cases.errors import DataError, listed
@@ -90,10 +92,10 @@ def _beside(path: Path, own_part: str, other_part: str) -> Texts:
 
 def _chain(text: str, source: str, expected: int) -> tuple[Array, Array]:
     """Each row's iteration and value."""
-    lines = pl.Series([text]).str.split("\n").explode().str.strip_chars()
-    rows = (lines != "").arg_true()
-    cells = lines[rows].str.extract_groups(r"^(\S+)\s*(.*)").struct.unnest()
-    iterations, values = (to_numbers(column, rows + 1, source, ".", finite=False).to_numpy() for column in cells)
+    lines = pc.utf8_trim_whitespace(pc.list_flatten(pc.split_pattern(pa.chunked_array([[text]], TEXT), "\n")))
+    rows = np.flatnonzero(to_mask(pc.not_equal(lines, "")))
+    cells = pc.list_slice(pc.utf8_split_whitespace(lines.take(rows), max_splits=1), 0, 2, return_fixed_size_list=True)
+    iterations, values = (to_numbers(pc.list_element(cells, at), rows + 1, source, ".", finite=False) for at in (0, 1))
     if len(values) != expected:
         raise DataError(f"{source} has {len(values):,} rows, but its index describes {expected:,}.")
     return iterations, values

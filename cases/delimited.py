@@ -3,26 +3,26 @@
 import csv
 import io
 import re
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from statistics import mode
+from typing import Any
 
-import polars as pl
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
+from truepost.cases.arrays import LARGEST_MAGNITUDE
+from truepost.cases.arrow import TEXT, Column, scalar, to_arrow
 from truepost.cases.cells import evident_marks, is_number
 from truepost.cases.errors import DataError
 from truepost.cases.files import require_shape
-from truepost.cases.layout import (
-    NO_HEADER,
-    OPENING_ROWS,
-    Row,
-    find_header,
-    first_observation,
-    has_number,
-    is_remark,
-    table_of,
-)
-from truepost.cases.table import Table
+from truepost.cases.layout import OPENING_ROWS, REMARK, Row, has_number, header_and_start, is_remark, table_of
+from truepost.cases.table import SUMMARY_WORDS, Table, folded
 
 _OPENING_CHARACTERS = 2**21
 # The comma comes last, as it also stands inside the numbers and texts of the others.
@@ -30,34 +30,43 @@ _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
 
 
-def table_from_text(text: str, source: str, wanted: Sequence[str] = (), decimal: str | None = None) -> Table:
-    """Split text into cells, passing over whatever stands above the header."""
+def table_from_text(text: str, source: str, wanted: Sequence[str], decimal: str | None, alone: bool = False) -> Table:
+    """Split text into cells, passing over whatever stands above the header. If `alone`, only `wanted` will be read."""
     if not text or text.isspace():
         raise DataError(f"{source} has no rows of data.")
     try:
         separator = _separator(text, source, decimal)
         text = _unpadded(text, separator)
         rows, ends = _opening(text, separator)
-    except csv.Error as problem:
+        header, start = header_and_start(rows, wanted)
+        offset, below = ends[start], rows[start:]
+        headings = _headings(header, below, text.startswith('"1"', offset)) if header else []
+        # One spare column catches the rows that have more cells than the header.
+        width = max(map(len, [headings, *below])) + 1
+        require_shape(source, text.count("\n") + 1, width - 1)
+        marks = evident_marks([cell for row in below for cell in row])
+        # Semicolons come from places where "1.234" may well be a whole number.
+        likely = "," if marks == {","} else "." if marks == {"."} or separator != ";" else None
+        parsing = _parsing(text, offset, body := scalar(text, offset), separator, source)
+        names, mark = [heading.removeprefix("# ") for heading in headings or ["value"]], decimal or likely
+        found = [at for at, name in enumerate(names) if all(folded(name) == folded(own) for own in wanted)]
+        if (
+            alone
+            and mark
+            and len(found) == 1
+            and (column := _numbers(text, body, parsing, str(*found), len(names), mark))
+        ):
+            return Table(source, [names[found[0]]], [column], np.arange(start + 1, start + 1 + len(column), dtype="i4"))
+        columns = _cells(body, parsing, mode([len(row) for row in below if row] or [1]), width)
+    except (csv.Error, pa.ArrowInvalid) as problem:
         raise DataError(f"Can't read {source}: {problem}. Is a closing quote missing?") from None
-    header = find_header(rows, wanted)
-    start = first_observation(rows, header)
-    offset = ends[start - 1] if start else 0
-    headings = _headings(rows[header], rows[start:], text[offset : offset + 3]) if header != NO_HEADER else []
-    # One spare column catches the rows that have more cells than the header.
-    width = max(map(len, [headings, *rows[start:]])) + 1
-    require_shape(source, text.count("\n") + 1, width - 1)
-    table = table_of(source, headings, _cells(text, offset, separator, width, source), start + 1)
-    marks = evident_marks(cell for row in rows[start:] for cell in row)
-    # Semicolons come from places where "1.234" may well be a whole number.
-    likely = "," if marks == {","} else "." if marks == {"."} or separator != ";" else None
-    return replace(table, decimal=decimal, likely_decimal=likely)
+    return replace(table_of(source, headings, columns, start + 1), decimal=decimal, likely_decimal=likely)
 
 
 def _opening(text: str, separator: str) -> tuple[list[Row], list[int]]:
-    """The first rows as trimmed cells, and the offset at which each ends."""
+    """The first rows as trimmed cells, and the offsets that part them."""
     lines = io.StringIO(text[:_OPENING_CHARACTERS])
-    rows, ends = [], []
+    rows, ends = [], [0]
     for row in islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), OPENING_ROWS):
         rows.append([cell.strip() for cell in row])
         ends.append(lines.tell())
@@ -119,21 +128,21 @@ def _is_spaced(text: str) -> bool:
 
 
 def _unpadded(text: str, separator: str) -> str:
-    """The text without the spaces that polars would take for cells, or for the end of quoting."""
+    """The text without the spaces that would be taken for cells, or for the end of quoting."""
     if separator == " ":
         return re.sub(r"(?<![^ \n]) +| (?= *$)", "", text, flags=re.MULTILINE)
-    if ' "' in text or '" ' in text:
+    if '"' in text and " " in text and (' "' in text or '" ' in text):
         edge = f"[{separator}\n]"
         return re.sub(f'(?<={edge}) +(?=")|(?<=") +(?={edge})', "", text)
     return text
 
 
-def _headings(header: Row, below: list[Row], next_characters: str) -> Row:
+def _headings(header: Row, below: list[Row], numbered: bool) -> Row:
     # A separator at the end of the header names no column, unless every row fills that column.
     always_filled = min((_filled_width(row) for row in below if any(row)), default=0)
     headings = header[: max(_filled_width(header), always_filled)]
     # R's write.table gives its quoted row names no heading.
-    if next_characters == '"1"' and any(len(row) == len(headings) + 1 and row[-1] for row in below[:1]):
+    if numbered and any(len(row) == len(headings) + 1 and row[-1] for row in below[:1]):
         return ["", *headings]
     return headings
 
@@ -142,24 +151,57 @@ def _filled_width(row: Row) -> int:
     return max((at + 1 for at, cell in enumerate(row) if cell), default=0)
 
 
-def _cells(text: str, offset: int, separator: str, width: int, source: str) -> pl.DataFrame:
+def _parsing(text: str, offset: int, body: Any, separator: str, source: str) -> Any:
     # Where no cell starts with a quote, one such as the inch mark in 5" is plain text.
-    quoted = text.startswith('"', offset) or any(text.find(edge + '"', offset) >= 0 for edge in separator + "\n")
-    try:
-        # The blank first row keeps polars from taking a start such as "x^" for compressed data.
-        return pl.read_csv(
-            f"\n{text[offset:]}".encode(),
-            has_header=False,
-            separator=separator,
-            quote_char='"' if quoted else None,
-            schema=dict.fromkeys(map(str, range(width)), pl.String),
-            truncate_ragged_lines=True,
-            missing_columns="insert",
-            extra_columns="ignore",
-        )[1:]
-    except pl.exceptions.ComputeError:
-        cell = f'(?:"(?:[^"]|"")*+"|[^"{separator}]*+)'
-        is_sound = re.compile(f"{cell}(?:[{separator}]{cell})*+").fullmatch
-        lines = enumerate(text[offset:].split("\n"), text.count("\n", 0, offset) + 1)
-        row = next((f", row {row}" for row, line in lines if not is_sound(line)), "")
-        raise DataError(f'{source}{row}: a quote (") is not closed, or stands inside a cell.') from None
+    quoted = text.find('"', offset) >= 0 and _has(body, f'(^|[{separator}\n])"')
+    # Arrow would let a stray quote swallow the rows below it. The last cell has none below it.
+    plain = f'[^"{separator}\n]'
+    cell = f'"[^"]*"(?:{plain}*"[^"]*")*|{plain}+(?:"[^"\n]*"{plain}*)*|'
+    sound = f"^(?P<sound>(?:(?:{cell})(?:[{separator}\n]|$))*)"
+    if quoted and not _has(body, f"{sound}({plain}.*)?$"):
+        row = (text[:offset] + pc.extract_regex(body, sound)[0].as_py()).count("\n") + 1
+        raise DataError(f'{source}, row {row}: a quote (") is not closed, or stands inside a cell.')
+    quote = quoted and '"'
+    return ParseOptions(delimiter=separator, quote_char=quote, newlines_in_values=quoted, ignore_empty_lines=False)
+
+
+def _has(text: Any, pattern: str) -> bool:
+    return bool(pc.match_substring_regex(text, pattern).as_py())
+
+
+def _numbers(text: str, body: Any, parsing: Any, name: str, length: int, mark: str) -> Column | None:
+    """One column directly as floats, unless a note, a summary or an odd cell calls for a look at the text."""
+    notes = any(sign in text for sign in "#`=:(") and _has(body, f'(?m)^"?(#|{REMARK[1:]})')
+    if not notes and not _has(scalar(text[-_OPENING_CHARACTERS:]), rf"\b{SUMMARY_WORDS}\b"):
+        floats = ConvertOptions(column_types={name: "f8"}, include_columns=[name], null_values=[], decimal_point=mark)
+        with suppress(pa.ArrowInvalid):
+            reading = ReadOptions(column_names=list(map(str, range(length))))
+            column = read_csv(body.as_buffer(), reading, parsing, floats, pa.system_memory_pool())[0]
+            if all(abs(np.from_dlpack(chunk)).max(initial=0) <= LARGEST_MAGNITUDE for chunk in column.chunks):
+                return column
+    return None
+
+
+def _cells(body: Any, parsing: Any, usual: int, width: int) -> list[Column]:
+    """The first `width` columns as text. Arrow takes rows of one length at a time, and most have the `usual` one."""
+    ragged: dict[int, dict[int, str]] = defaultdict(dict)
+    types = dict.fromkeys(map(str, range(width)), TEXT)
+    texts = ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
+    texts.include_columns, texts.include_missing_columns = list(types), True
+
+    def set_aside(row: Any) -> str:
+        ragged[row.actual_columns][row.number - 1] = row.text
+        return "skip"
+
+    def parse(lines: Any, length: int) -> Any:
+        require_shape("A row", 1, length)
+        # With threads, the rows that are set aside would have no numbers.
+        reading = ReadOptions(column_names=list(map(str, range(length))), use_threads=False, block_size=2**24)
+        return read_csv(pa.py_buffer(lines or b"\n"), reading, parsing, texts)
+
+    parsing.invalid_row_handler = set_aside
+    table = parse(body.as_buffer(), usual)
+    if moved := [at for own in ragged.values() for at in own]:
+        table = pa.concat_tables([table, *(parse("\n".join(own.values()).encode(), n) for n, own in ragged.items())])
+        table = table.take(to_arrow(np.append(np.delete(np.arange(len(table)), moved), moved).argsort(kind="stable")))
+    return list(table.columns)

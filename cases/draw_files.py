@@ -1,13 +1,17 @@
-"""Reads other programs' draws: ArviZ NetCDF, Zarr, CmdStan CSV, CODA and plain tables."""
+"""Reads other programs' draws: ArviZ NetCDF, Zarr, CmdStan CSV, CODA, NumPy's npz and plain tables."""
 
+import io
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import xarray as xr
 
 from truepost.cases.arrays import Array
 from truepost.cases.cells import cleaned
-from truepost.cases.chains import tidied
+from truepost.cases.chains import read_fit, tidied
 from truepost.cases.cmdstan import is_cmdstan, read_cmdstan
 from truepost.cases.coda import CODA_NAME, is_coda, read_coda
 from truepost.cases.delimited import table_from_text
@@ -15,12 +19,12 @@ from truepost.cases.draw_stores import NETCDF_SIGNATURES, is_zarr_folder, read_n
 from truepost.cases.draw_tables import from_columns, holds_labels
 from truepost.cases.draw_values import unreadable
 from truepost.cases.errors import DataError, listed
-from truepost.cases.files import read_bytes, source_name
+from truepost.cases.files import read_bytes, require_size, source_name
 from truepost.cases.ragged import Fit, joined
-from truepost.cases.table import ROW, Table
+from truepost.cases.table import Table
 from truepost.cases.table_files import table_or_text
 
-_SUFFIXES = (".csv", ".tsv", ".parquet", ".nc", ".zarr")
+_SUFFIXES = (".csv", ".tsv", ".parquet", ".nc", ".zarr", ".npz")
 
 
 def read_draws(paths: Sequence[str | Path], decimal: str | None = None) -> xr.DataTree:
@@ -64,27 +68,41 @@ def _read(path: Path, decimal: str | None) -> Fit | str:
     source, content = source_name(path), read_bytes(path)
     if content.startswith(NETCDF_SIGNATURES):
         return read_netcdf(content, source)
-    if content.startswith(b"PK\x03\x04") and (fit := zipped_zarr(content, source)):
+    if content.startswith(b"PK\x03\x04") and (fit := zipped_zarr(content, source) or _from_npz(content, source)):
         return fit
     if isinstance(text := table_or_text(content, source, (), decimal), Table):
         return _from_table(text)
     if is_cmdstan(text):
         fit = _from_table(*read_cmdstan(text, source, decimal))
-        return fit.replacing(posterior=fit.posterior.drop_attrs())
+        return fit.replacing(posterior=fit.posterior.drop_attrs(deep=False))
     return text if is_coda(path, text) else _from_table(table_from_text(text, source, (), decimal))
 
 
+def _from_npz(content: bytes, source: str) -> Fit | None:
+    """The draws in a zip file, if it holds NumPy's arrays."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            found = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
+            require_size(f"Unpacked, {source}", sum(entry.file_size for entry in found))
+            arrays = {
+                own.filename[:-4]: np.lib.format.read_array(archive.open(own), allow_pickle=False) for own in found
+            }
+    except (ValueError, MemoryError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as problem:
+        raise DataError(f"Can't read {source} as npz: {problem}") from None
+    return read_fit(arrays) if arrays else None
+
+
 def _from_table(table: Table, skipped: int = 0) -> Fit:
-    table.refuse_summaries()
+    table.refuse_summaries(np.ones(len(table.rows), bool))
     # Cut after reading, so that a stray row can't hide among the warm-up and shift the count.
     columns = ((heading, values[skipped:]) for heading, values in _columns(table))
-    return from_columns(columns, table.source, table.cells[ROW].to_numpy()[skipped:])
+    return from_columns(columns, table.source, table.rows[skipped:])
 
 
 def _columns(table: Table) -> Iterator[tuple[str, Array]]:
-    for at, heading in enumerate(table.headings):
+    for heading, cells in zip(table.headings, table.columns, strict=True):
         try:
-            yield heading, table.numbers(heading, finite=False).to_numpy()
+            yield heading, table.numbers(heading, finite=False)
         except DataError as problem:
-            labels = cleaned(table.cells.to_series(at)).to_numpy() if holds_labels(heading) else None
-            yield heading, unreadable(str(problem), len(table.cells)) if labels is None else labels
+            yield heading, cleaned(cells).to_numpy() if holds_labels(heading) else unreadable(str(problem), len(cells))
+    yield from ((heading, cells.to_numpy()) for heading, cells in table.vectors.items())

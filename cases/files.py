@@ -1,6 +1,5 @@
 """Files as bytes and as text, within the limits on size."""
 
-import math
 import sys
 from pathlib import Path
 
@@ -9,9 +8,9 @@ from charset_normalizer import from_bytes
 from truepost.cases.errors import DataError
 
 LARGEST_FILE = 2 * 2**30
-# A cell takes 16 bytes of memory even when it is empty, so a small file can stand for a huge table.
-MOST_CELLS = 200_000_000
-MOST_COLUMNS = 20_000
+# A cell takes 8 bytes of memory even when it is empty, so a small file can stand for a huge table.
+MAX_CELLS = 200_000_000
+MAX_COLUMNS = 20_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
@@ -25,11 +24,11 @@ def require_size(source: str, size: int, limit: int = LARGEST_FILE) -> None:
         raise DataError(f"{source} is larger than the limit of {limit / 2**30:g} GiB.")
 
 
-def require_shape(source: str, rows: int, columns: int, limit: int = MOST_CELLS) -> None:
-    if rows * columns > limit or columns > MOST_COLUMNS:
+def require_shape(source: str, rows: int, columns: int, limit: int = MAX_CELLS) -> None:
+    if rows * columns > limit or columns > MAX_COLUMNS:
         raise DataError(
             f"{source} spans {rows:,} rows and {columns:,} columns; "
-            f"the limit is {limit:,} cells and {MOST_COLUMNS:,} columns."
+            f"the limit is {limit:,} cells and {MAX_COLUMNS:,} columns."
         )
 
 
@@ -51,9 +50,8 @@ def read_bytes(path: str | Path) -> bytes:
 
 def decoded(content: bytes, source: str) -> str:
     """Text with plain line ends."""
-    # The library's guess at which reading looks most like a language is off: it garbles short UTF-8.
-    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    # With no chunks to judge, the first encoding that fits wins. Judged as language, short UTF-8 gets garbled.
+    match = from_bytes(content, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
     if match is None or "\0" in (text := str(match)):
         raise DataError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

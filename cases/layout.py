@@ -4,19 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-import polars as pl
+import numpy as np
+import pyarrow.compute as pc
 
-from truepost.cases.cells import EMPTY_CELLS, is_number
+from truepost.cases.arrays import Array
+from truepost.cases.arrow import Column, matches, to_arrow, to_mask
+from truepost.cases.cells import EMPTY_CELLS, is_number, refusal
 from truepost.cases.errors import DataError
-from truepost.cases.table import ROW, Table, folded, numbered
+from truepost.cases.table import Table, folded
 
 type Row = list[str]
 
 # The header, the separator and the decimal mark are judged from this many rows.
 OPENING_ROWS = 200
-NO_HEADER = -1
+_NO_HEADER = -1
 
-_REMARK = r"^(#[ #]|```|sep=|(?i:sources?|notes?):|\(\d+ rows?\)$)"
+REMARK = r"^(#[ #]|```|sep=|(?i:sources?|notes?):|\(\d+ rows?\)$)"
 # Beside other cells this is a label. Before capitals, "#" is a spreadsheet's error such as #DIV/0!.
 _LONE_REMARK = r"^#($|[A-Z]?[a-z])"
 # What people write in place of a number: "<0.5", "ca. 34", "inf", "ND", "#DIV/0!", "?".
@@ -37,10 +40,10 @@ def has_number(row: Row) -> bool:
 
 
 def is_remark(row: Row) -> bool:
-    return bool(row and re.match(_REMARK if any(row[1:]) else f"{_REMARK}|{_LONE_REMARK}", row[0]))
+    return bool(row and re.match(REMARK if any(row[1:]) else f"{REMARK}|{_LONE_REMARK}", row[0]))
 
 
-def find_header(rows: list[Row], wanted: Sequence[str]) -> int:
+def _header_index(rows: list[Row], wanted: Sequence[str]) -> int:
     """The index of the header. In doubt it is the higher row, so that no observation is passed over."""
     numeric = [at for at, row in enumerate(rows) if has_number(row) and not is_remark(row)]
     names = set(map(folded, wanted))
@@ -65,7 +68,7 @@ def find_header(rows: list[Row], wanted: Sequence[str]) -> int:
         return first - 1  # NumPy writes its header as a comment.
     # Some headings may be numbers, and all of them may be years.
     years = all(re.fullmatch(r"(19|20)\d\d|", cell) for cell in rows[first])
-    return first if years or any(cell and not is_number(cell) for cell in rows[first]) else NO_HEADER
+    return first if years or any(cell and not is_number(cell) for cell in rows[first]) else _NO_HEADER
 
 
 def _is_word(cell: str) -> bool:
@@ -75,65 +78,56 @@ def _is_word(cell: str) -> bool:
 def _lone_heading(lines: dict[int, str]) -> int:
     """The heading among the lines above a bare column. Only a blank row sets a title apart from it."""
     worded = [at for at, line in lines.items() if _is_word(line)]
-    top = max(worded, default=NO_HEADER)
+    top = max(worded, default=_NO_HEADER)
     while top - 1 in lines:
         top -= 1
-    return top if top in worded else NO_HEADER
+    return top if top in worded else _NO_HEADER
 
 
-def first_observation(rows: list[Row], header: int) -> int:
-    """The index of the row below the header, or below the units that follow it."""
-    if header != NO_HEADER and header + 2 < len(rows) and not has_number(units := rows[header + 1]):
-        over_numbers = [
-            cell
-            for cell, below in zip(units, rows[header + 2], strict=False)
-            if cell not in ("", "-") and is_number(below)
-        ]
-        if over_numbers and all(map(_UNITS.fullmatch, over_numbers)):
-            return header + 2
-    return header + 1
+def header_and_start(rows: list[Row], wanted: Sequence[str]) -> tuple[Row, int]:
+    """The header, if any, and the index of the row below it, or below the units that follow it."""
+    if (header := _header_index(rows, wanted)) == _NO_HEADER:
+        return [], 0
+    units, values, *_ = [*rows[header + 1 : header + 3], [], []]
+    over = [cell for cell, below in zip(units, values, strict=False) if cell not in ("", "-") and is_number(below)]
+    has_units = over and not has_number(units) and all(map(_UNITS.fullmatch, over))
+    return rows[header], header + (2 if has_units else 1)
 
 
-def table_of(source: str, headings: Row, body: pl.DataFrame, first_row: int) -> Table:
+def table_of(source: str, headings: Row, body: list[Column], first_row: int) -> Table:
     """The table of the text cells below a header, without blank rows, remarks and unused columns."""
-    cells = numbered(body, first_row)
-    # On `cells`, whose row numbers are chunked differently, polars would first copy every cell.
-    filled = body.select(pl.all().str.contains(r"\S").fill_null(False))
-    written = filled.select(pl.any_horizontal(pl.all())).to_series()
-    kept = written.clone().scatter(_remarks(source, cells), False)
-    if not kept.all():
-        cells, filled = cells.filter(kept), filled.filter(kept)
-    if cells.is_empty():
+    rows = np.arange(first_row, first_row + len(body[0]), dtype=np.int32)
+    filled = np.array([to_mask(pc.invert(pc.utf8_is_space(column))) for column in body])
+    written = filled.any(axis=0)
+    kept = written & ~_remarks(source, body, rows, filled[1:].any(axis=0))
+    if not kept.any():
         raise DataError(f"{source} has no rows of data.")
-    used = [at for at, column in enumerate(filled) if column.any()]
-    if not (named := bool(headings)):
-        if len(used) > 1:
-            raise DataError(f"{source} has several columns but no header line that names them.")
-        headings = [""] * used[0] + ["value"]
-    if extra := [filled.to_series(at).arg_true()[0] for at in used if at >= len(headings)]:
+    filled &= kept
+    used = np.flatnonzero(filled.any(axis=1))
+    top = 0 if headings else kept.argmax()
+    if not headings and len(used) > 1:
+        raise DataError(f"{source} has several columns but no header line that names them.")
+    headings = headings or [""] * used[0] + ["value"]
+    if used[-1] >= len(headings):
         raise DataError(
-            f"{source}, row {cells[ROW][min(extra)]}: there are more cells than the header has names. "
-            "Does a number or a text hold the separator, without quotes?"
+            f"{source}, row {rows[filled[len(headings) :].any(axis=0)][0]}: there are more cells than the header "
+            "has names. Does a number or a text hold the separator, without quotes?"
         )
     shown = sorted({*used, *(at for at, heading in enumerate(headings) if heading)})
-    columns = pl.DataFrame([*map(cells.to_series, shown), cells[ROW]])
-    table = Table(source, [headings[at].removeprefix("# ") for at in shown], columns)
+    table = Table(source, [headings[at].removeprefix("# ") for at in shown], [body[at] for at in shown], rows)
     if len(shown) == 1:
         # In a single column, a blank row among the values is an empty cell.
-        top = 0 if named else cells[ROW][0] - first_row
-        table.left_out = int((~written[top : cells[ROW][-1] - first_row]).sum())
-    return table
+        table.left_out = int(np.count_nonzero(~written[top : len(kept) - kept[::-1].argmax()]))
+    return table if kept.all() else table.filtered(kept)
 
 
-def _remarks(source: str, cells: pl.DataFrame) -> pl.Series:
-    """The positions of the comments and notes among the rows."""
-    likely = cells["0"].str.contains(f"{_REMARK}|{_LONE_REMARK}")
-    rest = pl.concat_str(pl.lit(""), pl.exclude("0", ROW), ignore_nulls=True)
-    found = cells.filter(likely).with_columns(rest=rest, at=likely.arg_true())
-    found = found.filter(pl.col("0").str.contains(_REMARK) | ~pl.col("rest").str.contains(r"\S"))
-    if not (doubtful := found.filter(pl.col("rest").str.contains(r"\d"))).is_empty():
-        raise DataError(
-            f"{source}, row {doubtful[ROW][0]}: {doubtful['0'][0][:60]!r} looks like a note, "
-            "but has numbers beside it. Remove or rename that row."
-        )
-    return found["at"]
+def _remarks(source: str, body: list[Column], rows: Array, accompanied: Array) -> Array:
+    """Which rows are comments and notes. The `accompanied` ones have more than a first cell."""
+    found = matches(body[0], f"{REMARK}|{_LONE_REMARK}")
+    if (found & accompanied).any():
+        found = found & (~accompanied | matches(body[0], REMARK))
+        first, *rest = (column.filter(to_arrow(found)) for column in body)
+        if (doubtful := np.any([matches(column, r"\d") for column in rest], axis=0)).any():
+            advice = "looks like a note, but has numbers beside it. Remove or rename that row."
+            raise refusal(source, rows[found], first, doubtful, advice)
+    return found

@@ -41,7 +41,7 @@ def data_from_file(
 
     columns = [columns] if isinstance(columns, str) else columns
     declared = find_family(family)
-    table = read_table(path, columns, decimal)
+    table = read_table(path, columns, decimal, alone=where is None and len(columns) <= 1)
     if where is not None:
         table = select_rows(table, where)
     return declared.from_table(table, columns), table.left_out

@@ -9,11 +9,11 @@ from truepost.cases.files import decoded, read_bytes, source_name
 from truepost.cases.table import Table
 
 
-def read_table(path: str | Path, wanted: Sequence[str] = (), decimal: str | None = None) -> Table:
+def read_table(path: str | Path, wanted: Sequence[str] = (), decimal: str | None = None, alone: bool = False) -> Table:
     """Read a file. The `wanted` columns point to the header, and to the sheet of a workbook."""
     source = source_name(path)
     content = table_or_text(read_bytes(path), source, wanted, decimal)
-    return content if isinstance(content, Table) else table_from_text(content, source, wanted, decimal)
+    return content if isinstance(content, Table) else table_from_text(content, source, wanted, decimal, alone)
 
 
 def table_or_text(content: bytes, source: str, wanted: Sequence[str], decimal: str | None) -> Table | str:

@@ -3,7 +3,6 @@ import decimal
 import io
 import zipfile
 
-import polars as pl
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -30,7 +29,7 @@ def workbook(**sheets):
 
 
 def parquet(**columns):
-    pl.DataFrame(columns).write_parquet(out := io.BytesIO())
+    pyarrow.parquet.write_table(pyarrow.table(columns), out := io.BytesIO())
     return out.getvalue()
 
 
@@ -84,7 +83,7 @@ def test_workbooks_that_expand_hugely_are_refused(saved, monkeypatch):
         [1.5, float("nan"), 2.0],
         ["1,5", "", "2"],
         [decimal.Decimal("1.5"), None, decimal.Decimal(2)],
-        pl.Series(["1.5", None, "2"], dtype=pl.Categorical),
+        pyarrow.array(["1.5", None, "2"]).dictionary_encode(),
     ],
 )
 def test_parquet(saved, column):
