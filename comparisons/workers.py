@@ -13,7 +13,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing import resource_tracker
@@ -61,14 +61,16 @@ def run_tasks[Result](
         for at, (task, seconds) in enumerate(tasks):
             # As bytes, tasks that hold a user's functions pass through any executor.
             futures[pool.submit(_isolated, run, cloudpickle.dumps(task), seconds)] = at
-        for future in as_completed(futures):
-            try:
-                result = future.result()
-            except InputError:
-                raise
-            except Exception as problem:
-                result = Lost(f"The task failed: {type(problem).__name__}: {problem}")
-            yield futures.pop(future), result
+        while futures:
+            # Ctrl-C may reach another thread, and is then acted on only when this one wakes.
+            for future in wait(futures, 0.2, FIRST_COMPLETED).done:
+                try:
+                    result = future.result()
+                except InputError:
+                    raise
+                except Exception as problem:
+                    result = Lost(f"The task failed: {type(problem).__name__}: {problem}")
+                yield futures.pop(future), result
     finally:
         _ended.add(run)
         for future in futures:
