@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from truepost.analytic.marginal import LARGEST_SCORE, Marginal, as_marginal
-from truepost.cases.arrays import Array, Point
+from truepost.analytic.distributions.base import MAX_SCORE, Marginal, as_marginal
 from truepost.cases.errors import InputError, unknown
 from truepost.cases.parameters import Domain, Index, Parameter
+from truepost.cases.validation import Array, Point
 
 # What SciPy's special functions and the sums around them leave in a closed form.
 CLOSED_FORM_ERROR = 2e-13
@@ -141,4 +141,4 @@ def score_between(low: Array, high: Array, rng: np.random.Generator) -> Array:
     """A standard normal draw within each pair of limits, worked out in the nearer tail."""
     side = np.where(low > -high, -1, 1)
     start, end = ndtr(side * low), ndtr(side * high)
-    return np.asarray(np.clip(side * ndtri(start + rng.random(np.shape(low)) * (end - start)), -LARGEST_SCORE, LARGEST_SCORE))
+    return np.asarray(np.clip(side * ndtri(start + rng.random(np.shape(low)) * (end - start)), -MAX_SCORE, MAX_SCORE))

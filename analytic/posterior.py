@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from truepost.analytic.core import PosteriorCore
-from truepost.analytic.marginal import Marginal, as_marginal
-from truepost.cases.arrays import Array, Point
+from truepost.analytic.distributions.base import Marginal, as_marginal
 from truepost.cases.errors import AccuracyError, InputError
 from truepost.cases.parameters import Domain, Parameter
+from truepost.cases.validation import Array, Point
 
 
 class Posterior(PosteriorCore):

@@ -10,16 +10,16 @@ from truepost import runs
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
 from truepost.catalogue import load_case
-from truepost.cells import result_of, sample_cell
-from truepost.comparisons.settings import Cell, Settings, fingerprint
-from truepost.models.samplers import CALIBRATION_SAMPLER, DEFAULT_SAMPLER, find_sampler
-from truepost.problems import jobs_named
+from truepost.cells import result_of, sample_task
+from truepost.comparisons.running.task import Settings, Task, fingerprint
+from truepost.models.samplers.registry import CALIBRATION_SAMPLER, DEFAULT_SAMPLER, find_sampler
 from truepost.results import Result, Results
+from truepost.study import jobs_named
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from truepost.analytic.classroom_grid import ClassroomGrid
+    from truepost.analytic.grid_approximation import ClassroomGrid
     from truepost.analytic.posterior import Posterior
     from truepost.comparisons.diff import Difference
     from truepost.models.target import Target
@@ -39,14 +39,14 @@ def exact(case: Case | str) -> "Posterior":
     >>> exact("tapwater")["mu"].ppf([0.025, 0.975]).round(3)
     array([39.932, 51.754])
     """
-    from truepost.analytic.solve import exact_posterior
+    from truepost.analytic.families.normal.routes import exact_posterior
 
     return exact_posterior(as_case(case))
 
 
 def grid(case: Case | str, size: int = 200, **bounds: tuple[float, float]) -> "ClassroomGrid":
     """The classroom grid, with bounds by name, as in ``mu=(140, 160)``, or automatic ones."""
-    from truepost.analytic.classroom_grid import ClassroomGrid
+    from truepost.analytic.grid_approximation import ClassroomGrid
 
     return ClassroomGrid(exact(case), size, **bounds)
 
@@ -85,7 +85,7 @@ def validate(
     settings
         Any of `draws`, `tune`, `chains`, `target_accept` and `resolution`.
     """
-    return sample_cell(replace(_cell(case, sampler, seed, settings), own_model=model, names=names))
+    return sample_task(replace(_cell(case, sampler, seed, settings), own_model=model, names=names))
 
 
 def check(
@@ -119,7 +119,7 @@ def check(
 
 def read_draws(*paths: str | Path | Sequence[str | Path]) -> "xr.DataTree":
     """Draws from files or folders: ArviZ NetCDF, Zarr, CmdStan CSV, CODA or plain tables."""
-    from truepost.cases import draw_files
+    from truepost.cases.io.draws import files as draw_files
 
     return draw_files.read_draws([path for given in paths for path in _several(given)])
 
@@ -137,8 +137,8 @@ def run(
 ) -> Results:
     """Validate many cases, built-in names or study files in parallel, and save the run in `out`.
 
-    Each cell runs in a process of its own, so a crash, or a hang past the setting `time_limit`, is
-    that cell's `error`. `executor` may be any ``concurrent.futures.Executor``.
+    Each task runs in a process of its own, so a crash, or a hang past the setting `time_limit`, is
+    that task's `error`. `executor` may be any ``concurrent.futures.Executor``.
     """
     jobs = [job for case in _several(cases) for job in jobs_named(case)]
     names = _several(samplers)
@@ -162,9 +162,9 @@ def calibrate(
 
     The findings are in ``.calibration``, and the one result is the worst data set's.
     """
-    from truepost.calibrating import calibrate_cell
+    from truepost.calibrating import calibrate_task
 
-    return calibrate_cell(_cell(case, sampler, seed, settings), datasets, None if out is None else Path(out))
+    return calibrate_task(_cell(case, sampler, seed, settings), datasets, None if out is None else Path(out))
 
 
 def load_run(folder: str | Path) -> Results:
@@ -184,11 +184,11 @@ def diff(old: str | Path, new: str | Path) -> "Difference":
     return difference
 
 
-def _cell(case: Case | str, sampler: str, seed: int | None, settings: Mapping[str, Any]) -> Cell:
-    from truepost.comparisons.workers import core_count
+def _cell(case: Case | str, sampler: str, seed: int | None, settings: Mapping[str, Any]) -> Task:
+    from truepost.comparisons.running.workers import core_count
 
     seed = runs.new_seed() if seed is None else seed
-    return Cell(as_case(case), find_sampler(sampler), Settings.of(settings), seed, cores=core_count())
+    return Task(as_case(case), find_sampler(sampler), Settings.of(settings), seed, cores=core_count())
 
 
 def _several(given: Any) -> list[Any]:

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from truepost.cases.case import Case
-from truepost.cases.counts import Binomial, Poisson
 from truepost.cases.errors import InputError, unknown
+from truepost.cases.families.counts import Binomial, Poisson
+from truepost.cases.families.hierarchical import Estimates
+from truepost.cases.families.normal import Summary
+from truepost.cases.families.regression import Regression
+from truepost.cases.families.two_groups import TwoGroups
 from truepost.cases.family import Data
-from truepost.cases.hierarchical import Estimates
-from truepost.cases.normal import Summary
-from truepost.cases.regression import Regression
-from truepost.cases.two_groups import TwoGroups
 
 SUITES = {
     "quick": "Every family, in under a minute; the default",
@@ -23,7 +23,7 @@ SUITES = {
 
 
 @dataclass(frozen=True)
-class Source:
+class DataSource:
     """Data, and where they are from."""
 
     make: Callable[[], Data]
@@ -35,7 +35,7 @@ class Entry:
     name: str
     suite: str | None
     """The smallest suite that holds it: "full" holds "quick" too."""
-    source: Source
+    source: DataSource
     prior: str
     tests: str
     form: str | None = None
@@ -45,11 +45,11 @@ class Entry:
     """What that trap may end in."""
 
 
-def _synthetic(data: Data) -> Source:
-    return Source(lambda: data, "synthetic")
+def _synthetic(data: Data) -> DataSource:
+    return DataSource(lambda: data, "synthetic")
 
 
-def _regression(rows: int, predictors: int, correlation: float = 0.0) -> Source:
+def _regression(rows: int, predictors: int, correlation: float = 0.0) -> DataSource:
     def make() -> Regression:
         # NumPy promises that this older generator's stream never changes.
         rng = np.random.RandomState(rows + predictors)
@@ -59,37 +59,37 @@ def _regression(rows: int, predictors: int, correlation: float = 0.0) -> Source:
         y = 1 + x @ rng.normal(size=predictors) + rng.normal(size=rows)
         return Regression(x, y, [f"x{at + 1}" for at in range(predictors)])
 
-    return Source(make, "synthetic, seeded")
+    return DataSource(make, "synthetic, seeded")
 
 
-def _studies(count: int, tau: float) -> Source:
+def _studies(count: int, tau: float) -> DataSource:
     def make() -> Estimates:
         rng = np.random.RandomState(count)
         se = rng.uniform(0.1, 0.4, count)
         return Estimates(rng.normal(0.3, np.hypot(tau, se)), se)
 
-    return Source(make, "synthetic, seeded")
+    return DataSource(make, "synthetic, seeded")
 
 
 _CENSUS = "Nancy Howell's !Kung San census, from the R package rethinking"
-_TAPWATER = Source(
+_TAPWATER = DataSource(
     partial(Summary, 28, 55.52392857142857, 23.253986092278765),
     "trihalomethanes (ppb) in the tap water of Durham, NC; EWG drinking water database, from the R package statsr",
 )
-_HEIGHTS = Source(partial(Summary, 352, 154.59709261363636, 7.742332137351994), f"adult heights (cm) in {_CENSUS}")
-_FIVE_HEIGHTS = Source(partial(Summary, 5, 146.05, 8.376225283503304), f"the first five adult heights in {_CENSUS}")
-_ONE_HEIGHT = Source(partial(Summary, 1, 151.765, 0), f"the first height in {_CENSUS}")
-_ZINC = Source(
+_HEIGHTS = DataSource(partial(Summary, 352, 154.59709261363636, 7.742332137351994), f"adult heights (cm) in {_CENSUS}")
+_FIVE_HEIGHTS = DataSource(partial(Summary, 5, 146.05, 8.376225283503304), f"the first five adult heights in {_CENSUS}")
+_ONE_HEIGHT = DataSource(partial(Summary, 1, 151.765, 0), f"the first height in {_CENSUS}")
+_ZINC = DataSource(
     partial(Summary, 10, 0.0804, 0.05227321387564465),
     "zinc in bottom less surface water; Penn State STAT 500, from the R package statsr",
 )
-_NIST = Source(partial(Summary, 11, 100000000.2, 0.1), "NIST Statistical Reference Datasets, mcmc01")
-_SCHOOLS = Source(
+_NIST = DataSource(partial(Summary, 11, 100000000.2, 0.1), "NIST Statistical Reference Datasets, mcmc01")
+_SCHOOLS = DataSource(
     partial(Estimates, [28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18], list("ABCDEFGH")),
     "effects of coaching in eight schools; Rubin (1981)",
 )
-_UNEQUAL = Source(lambda: TwoGroups(Summary(12, 10.4, 1.1), Summary(25, 8.9, 4.2), ["a", "b"]), "synthetic")
-_FEW = Source(lambda: TwoGroups(Summary(4, 3.1, 0.9), Summary(6, 4.4, 2.0), ["a", "b"]), "synthetic")
+_UNEQUAL = DataSource(lambda: TwoGroups(Summary(12, 10.4, 1.1), Summary(25, 8.9, 4.2), ["a", "b"]), "synthetic")
+_FEW = DataSource(lambda: TwoGroups(Summary(4, 3.1, 0.9), Summary(6, 4.4, 2.0), ["a", "b"]), "synthetic")
 
 _CONJUGATE = "NormalGamma(m0=35, n0=25, s2_0=156.25, v0=24)"
 _COURSE = "mu ~ Normal(178, 20); sigma ~ Uniform(0, 50)"

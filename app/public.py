@@ -16,8 +16,14 @@ from truepost.api import (
     validate,
 )
 from truepost.cases.case import Case
-from truepost.cases.counts import Binomial, Poisson
-from truepost.cases.distributions import (
+from truepost.cases.errors import AccuracyError, DataError, ImproperPosteriorError, InputError, PriorError
+from truepost.cases.families.counts import Binomial, Poisson
+from truepost.cases.families.hierarchical import Estimates
+from truepost.cases.families.normal import Summary
+from truepost.cases.families.regression import Regression
+from truepost.cases.families.two_groups import TwoGroups
+from truepost.cases.family import Data, register_family
+from truepost.cases.priors.distributions import (
     JZS,
     Beta,
     Cauchy,
@@ -43,16 +49,10 @@ from truepost.cases.distributions import (
     register_distribution,
     sigma,
 )
-from truepost.cases.errors import AccuracyError, DataError, ImproperPosteriorError, InputError, PriorError
-from truepost.cases.family import Data, register_family
-from truepost.cases.hierarchical import Estimates
-from truepost.cases.normal import Summary
-from truepost.cases.prior_text import normal_gamma_from_range
-from truepost.cases.regression import Regression
-from truepost.cases.two_groups import TwoGroups
+from truepost.cases.priors.text import normal_gamma_from_range
 from truepost.catalogue import load_case, load_suite
 from truepost.comparisons.records import Verdict
-from truepost.models.samplers import register_sampler
+from truepost.models.samplers.registry import register_sampler
 from truepost.results import Result, Results
 
 if TYPE_CHECKING:

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from truepost.cases.errors import InputError
-from truepost.comparisons.portrait import Portrait
 from truepost.comparisons.records import Record, Verdict
-from truepost.reports import figures, store
+from truepost.comparisons.summaries.plot_data import PlotData
+from truepost.reports import store
+from truepost.reports.figures import catalogue as figures
 from truepost.reports.run import Run
 from truepost.saving import save_results
 
@@ -28,11 +29,11 @@ class Result:
     def __init__(
         self,
         record: Record,
-        portrait: Callable[[], Portrait | None],
+        plot_data: Callable[[], PlotData | None],
         draws: Callable[[], Any],
         settings: Any = None,
     ) -> None:
-        self.record, self._portrait, self._draws, self._settings = record, portrait, draws, settings or {}
+        self.record, self._portrait, self._draws, self._settings = record, plot_data, draws, settings or {}
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "record":
@@ -48,7 +49,7 @@ class Result:
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain data, which unpickles without the sampler, family or plugin that made it."""
-        return {"record": self.record, "portrait": self.portrait, "draws": self.draws, "_settings": self._settings}
+        return {"record": self.record, "plot_data": self.plot_data, "draws": self.draws, "_settings": self._settings}
 
     @cached_property
     def draws(self) -> "xr.DataTree | None":
@@ -56,7 +57,7 @@ class Result:
         return self._draws()  # type: ignore[no-any-return]
 
     @cached_property
-    def portrait(self) -> Portrait | None:
+    def plot_data(self) -> PlotData | None:
         return self._portrait()
 
     def to_pandas(self) -> Any:
@@ -79,7 +80,7 @@ class Result:
 
     def figure(self, name: str = "marginals", save: str | Path | None = None) -> "Figure":
         """One of the report's figures, written to `save` (.png or .svg) if that is given."""
-        figure = figures.draw(name, self.portrait, self.draws) if self.portrait else None
+        figure = figures.draw(name, self.plot_data, self.draws) if self.plot_data else None
         if figure is None:
             raise InputError(f"This result has nothing to show in the figure {name!r}.")
         if save is not None:
@@ -98,7 +99,7 @@ class Result:
         return record_text(self.record)
 
     def _repr_html_(self) -> str:
-        from truepost.reports.page import render_fragment
+        from truepost.reports.html import render_fragment
 
         return render_fragment(self.record)
 
@@ -115,7 +116,7 @@ class Results(Sequence[Result]):
 
         def result(record: Record, name: str) -> Result:
             draws = partial(store.read_saved_draws, subfolder, name)
-            return Result(record, lambda: store.read_cell(subfolder, name).portrait, draws, run.settings)
+            return Result(record, lambda: store.read_task(subfolder, name).plot_data, draws, run.settings)
 
         return cls(run, list(map(result, run.results, run.files)))
 
@@ -159,6 +160,6 @@ class Results(Sequence[Result]):
         return run_text(self.run)
 
     def _repr_html_(self) -> str:
-        from truepost.reports.page import render_overview
+        from truepost.reports.html import render_overview
 
         return render_overview(self.run)

@@ -1,4 +1,4 @@
-"""Plans a run, hands its cells to workers, and saves each as it ends."""
+"""Plans a run, hands its tasks to workers, and saves each as it ends."""
 
 import secrets
 from collections.abc import Callable, Sequence
@@ -13,13 +13,13 @@ from truepost.cases.errors import InputError
 from truepost.catalogue import ENTRIES
 from truepost.cells import work
 from truepost.comparisons.records import Record, worst
-from truepost.comparisons.settings import Cell, Settings, error_record
-from truepost.models.samplers import DEFAULT_SAMPLER, SAMPLERS, find_sampler
-from truepost.problems import Job, with_distinct_names
+from truepost.comparisons.running.task import Settings, Task, error_record
+from truepost.models.samplers.registry import DEFAULT_SAMPLER, SAMPLERS, find_sampler
 from truepost.reports import store
-from truepost.reports.page import Section, render_page
+from truepost.reports.html import Section, render_page
 from truepost.reports.run import Run, Trap
 from truepost.saving import Outcome, saved_section
+from truepost.study import Job, with_distinct_names
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ def new_seed() -> int:
     return secrets.randbelow(10**9)
 
 
-def plan_cells(jobs: Sequence[Job], options: Options) -> list[Cell]:
-    from truepost.comparisons.workers import core_count
+def plan_tasks(jobs: Sequence[Job], options: Options) -> list[Task]:
+    from truepost.comparisons.running.workers import core_count
 
     seeds = (
         options.seed,
@@ -55,17 +55,17 @@ def plan_cells(jobs: Sequence[Job], options: Options) -> list[Cell]:
     )
     seed = next((seed for seed in seeds if seed is not None), new_seed())
     chosen = {name: value for name, value in options.settings.items() if value is not None}
-    # Cells share workers, so a plugin that changes a library there changes it for all.
+    # Tasks share workers, so a plugin that changes a library there changes it for all.
     plugins = tuple(dict.fromkeys(plugin for job in jobs for plugin in job.plugins))
-    cells = []
+    tasks = []
     for job in with_distinct_names(jobs):
         usual = ENTRIES[job.case.name].sampler if options.traps else None
         names = options.samplers or job.samplers or [usual or options.default_sampler]
         installed = [sampler.name for sampler in SAMPLERS.values() if sampler.installed] if "all" in names else []
         for name in dict.fromkeys([*installed, *(name for name in names if name != "all")]):
             settings = Settings.of(job.settings | chosen)
-            cells.append(
-                Cell(
+            tasks.append(
+                Task(
                     job.case,
                     find_sampler(name),
                     settings,
@@ -75,42 +75,42 @@ def plan_cells(jobs: Sequence[Job], options: Options) -> list[Cell]:
                     plugins=plugins,
                 )
             )
-    if not cells:
+    if not tasks:
         raise InputError("There is no case to run.")
-    cores = max(1, core_count() // _workers(options, len(cells))) if options.executor is None else 1
-    return [replace(cell, cells_in_run=len(cells), cores=cores) for cell in cells]
+    cores = max(1, core_count() // _workers(options, len(tasks))) if options.executor is None else 1
+    return [replace(task, tasks_in_run=len(tasks), cores=cores) for task in tasks]
 
 
 def run_jobs(
     jobs: Sequence[Job], options: Options, progress: Callable[[int, int], None] = lambda done, total: None
 ) -> Run:
-    from truepost.comparisons.workers import Lost, run_tasks
+    from truepost.comparisons.running.workers import Lost, run_isolated
 
-    cells = plan_cells(jobs, options)
+    tasks = plan_tasks(jobs, options)
     _refuse_unsolvable(jobs)
-    files = [store.file_name(f"{cell.case.name}-{cell.sampler.name}", cell.key) for cell in cells]
+    files = [store.file_name(f"{task.case.name}-{task.sampler.name}", task.key) for task in tasks]
     done: dict[int, tuple[Record, Section]] = {}
-    with store.writing_run(options.out, cells[0].run_seed, files) as writer:
+    with store.writing_run(options.out, tasks[0].run_seed, files) as writer:
         for at, name in enumerate(files if options.resume else []):
             if (saved := writer.reuse(name)) and saved.record:
-                done[at] = saved.record, saved_section(writer.own, name, len(cells), options.all_figures)
-        left = [at for at in range(len(cells)) if at not in done]
-        tasks = [(partial(work, cells[at], options.all_figures), cells[at].settings.time_limit) for at in left]
-        progress(len(done), len(cells))
-        with closing(run_tasks(tasks, _workers(options, len(cells)), options.executor)) as finished:
+                done[at] = saved.record, saved_section(writer.own, name, len(tasks), options.all_figures)
+        left = [at for at in range(len(tasks)) if at not in done]
+        tasks = [(partial(work, tasks[at], options.all_figures), tasks[at].settings.time_limit) for at in left]
+        progress(len(done), len(tasks))
+        with closing(run_isolated(tasks, _workers(options, len(tasks)), options.executor)) as finished:
             for index, outcome in finished:
                 at = left[index]
                 if isinstance(outcome, Lost):
-                    record = replace(error_record(cells[at], outcome.cause), seconds=outcome.seconds)
-                    outcome = Outcome(store.SavedCell(record, None), None, Section(None, []))
+                    record = replace(error_record(tasks[at], outcome.cause), seconds=outcome.seconds)
+                    outcome = Outcome(store.SavedTask(record, None), None, Section(None, []))
                 writer.save(files[at], outcome.saved, outcome.netcdf)
                 assert outcome.saved.record is not None
                 done[at] = outcome.saved.record, outcome.section
-                progress(len(done), len(cells))
-        records, sections = zip(*(done[at] for at in range(len(cells))), strict=True)
+                progress(len(done), len(tasks))
+        records, sections = zip(*(done[at] for at in range(len(tasks))), strict=True)
         asked_for_all = any("all" in (options.samplers or job.samplers) for job in jobs)
         run = replace(
-            describe_run(cells, options.command),
+            describe_run(tasks, options.command),
             verdict=worst(record.verdict for record in records),
             results=list(records),
             traps=[_trap(record) for record in records] if options.traps else [],
@@ -119,31 +119,31 @@ def run_jobs(
         return writer.finish(run, render_page(run, sections))
 
 
-def describe_run(cells: Sequence[Cell], command: str) -> Run:
+def describe_run(tasks: Sequence[Task], command: str) -> Run:
     """A run's seed and settings, and the command that repeats it."""
-    seed, settings = cells[0].run_seed, dict[str, Any]()
-    for cell in cells:
-        if settings.setdefault(cell.sampler.name, cell.resolved_settings) != cell.resolved_settings:
-            settings[f"{cell.sampler.name} on {cell.case.name}"] = cell.resolved_settings
+    seed, settings = tasks[0].run_seed, dict[str, Any]()
+    for task in tasks:
+        if settings.setdefault(task.sampler.name, task.resolved_settings) != task.resolved_settings:
+            settings[f"{task.sampler.name} on {task.case.name}"] = task.resolved_settings
     # Where studies have seeds of their own, --seed would override them.
-    if command and "--seed" not in command and all(cell.run_seed == seed for cell in cells):
+    if command and "--seed" not in command and all(task.run_seed == seed for task in tasks):
         command += f" --seed {seed}"
     return Run(seed=seed, settings=settings, command=command)
 
 
-def _workers(options: Options, cells: int) -> int:
-    from truepost.comparisons.workers import core_count
+def _workers(options: Options, tasks: int) -> int:
+    from truepost.comparisons.running.workers import core_count
 
     if options.workers is not None and options.workers < 1:
         raise InputError(f"The number of workers must be at least 1, not {options.workers}.")
-    return min(options.workers or core_count(), cells)
+    return min(options.workers or core_count(), tasks)
 
 
 def _refuse_unsolvable(jobs: Sequence[Job]) -> None:
     """Bad input ends a run before it starts. The built-in cases are known to be solvable."""
     for job in jobs:
         if not job.built_in:
-            from truepost.analytic.solve import exact_posterior
+            from truepost.analytic.families.normal.routes import exact_posterior
 
             try:
                 exact_posterior(job.case)

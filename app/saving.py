@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from truepost.comparisons.digests import digest
-from truepost.comparisons.portrait import Portrait
 from truepost.comparisons.records import Record
-from truepost.reports import figures, store
+from truepost.comparisons.running.digests import digest
+from truepost.comparisons.summaries.plot_data import PlotData
+from truepost.reports import store
+from truepost.reports.figures import catalogue as figures
 from truepost.reports.files import write_extra
-from truepost.reports.page import Section, render_page, wants_every_figure
+from truepost.reports.html import Section, render_page, wants_every_figure
 from truepost.reports.run import Run
 
 
@@ -19,16 +20,16 @@ class Finished(Protocol):
     record: Record
 
     @property
-    def portrait(self) -> Portrait | None: ...
+    def plot_data(self) -> PlotData | None: ...
     @property
     def draws(self) -> Any: ...
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """All that is saved and shown of one cell, in a form that can pass between machines."""
+    """All that is saved and shown of one task, in a form that can pass between machines."""
 
-    saved: store.SavedCell
+    saved: store.SavedTask
     netcdf: bytes | None
     section: Section
 
@@ -37,7 +38,7 @@ def outcome_of(result: Finished, results: int, all_figures: bool = False) -> Out
     """`results` is how many the run has, which decides how many figures each gets."""
     draws = result.draws
     netcdf = None if draws is None else bytes(draws.to_netcdf(engine="h5netcdf"))
-    saved = store.SavedCell(result.record, result.portrait, draws is not None)
+    saved = store.SavedTask(result.record, result.plot_data, draws is not None)
     return Outcome(saved, netcdf, _section(saved, lambda: draws, results, all_figures))
 
 
@@ -46,15 +47,15 @@ def save_results(run: Run, results: Sequence[Finished], out: Path) -> Run:
     return _save(run, titles, (outcome_of(result, len(results)) for result in results), out)
 
 
-def save_answers(run: Run, portraits: Sequence[Portrait], out: Path) -> Run:
-    saved = [store.SavedCell(None, portrait) for portrait in portraits]
-    outcomes = (Outcome(cell, None, _section(cell, lambda: None, len(saved), False)) for cell in saved)
-    return _save(run, [portrait.problem.name for portrait in portraits], outcomes, out)
+def save_answers(run: Run, plot_data_list: Sequence[PlotData], out: Path) -> Run:
+    saved = [store.SavedTask(None, plot_data) for plot_data in plot_data_list]
+    outcomes = (Outcome(task, None, _section(task, lambda: None, len(saved), False)) for task in saved)
+    return _save(run, [plot_data.problem.name for plot_data in plot_data_list], outcomes, out)
 
 
 def saved_section(subfolder: Path, name: str, results: int, all_figures: bool) -> Section:
     draws = partial(store.read_saved_draws, subfolder, name)
-    return _section(store.read_cell(subfolder, name), draws, results, all_figures)
+    return _section(store.read_task(subfolder, name), draws, results, all_figures)
 
 
 def rebuild_report(folder: Path, all_figures: bool) -> Run:
@@ -68,18 +69,18 @@ def export_figures(folder: Path, destination: Path, ending: str) -> None:
     """Every figure of a saved run, each as a file."""
     run, subfolder = store.read_run(folder)
     for name in run.files:
-        portrait, draws = store.read_cell(subfolder, name).portrait, store.read_saved_draws(subfolder, name)
+        plot_data, draws = store.read_task(subfolder, name).plot_data, store.read_saved_draws(subfolder, name)
         for kind in figures.FIGURES:
-            if portrait and (figure := figures.draw(kind, portrait, draws)):
+            if plot_data and (figure := figures.draw(kind, plot_data, draws)):
                 figures.save(figure, destination / f"{name}-{kind}.{ending}")
 
 
-def _section(saved: store.SavedCell, draws: Callable[[], Any], results: int, all_figures: bool) -> Section:
-    if saved.portrait is None:
+def _section(saved: store.SavedTask, draws: Callable[[], Any], results: int, all_figures: bool) -> Section:
+    if saved.plot_data is None:
         return Section(None, [])
     everything = wants_every_figure(saved.record, results, all_figures)
     return Section(
-        saved.portrait, figures.render(saved.portrait, draws() if everything else None, everything=everything)
+        saved.plot_data, figures.render(saved.plot_data, draws() if everything else None, everything=everything)
     )
 
 

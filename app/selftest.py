@@ -6,25 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import lfilter
 
-from truepost.analytic.solve import exact_posterior
-from truepost.cases import distributions
-from truepost.cases.arrays import Array, Point
+from truepost.analytic.families.normal.routes import exact_posterior
 from truepost.cases.case import Case
-from truepost.cases.normal import Summary
-from truepost.cases.priors import PriorLike
+from truepost.cases.families.normal import Summary
+from truepost.cases.priors import distributions
+from truepost.cases.priors.prior import PriorLike
+from truepost.cases.validation import Array, Point
 from truepost.catalogue import load_case
-from truepost.comparisons.cell import quietly
-from truepost.comparisons.matching import find_draws
+from truepost.comparisons.draws.matching import find_draws
 from truepost.comparisons.records import Record, Verdict
-from truepost.comparisons.stages import Plan, judge_in_stages
-from truepost.comparisons.yardstick import Yardstick
+from truepost.comparisons.running.sampling import quietly
+from truepost.comparisons.running.sequential import Plan, judge_in_stages
+from truepost.comparisons.statistics.reference import Reference
 from truepost.models.build import prepare
-from truepost.models.request import Request
-from truepost.models.samplers import SAMPLERS
+from truepost.models.samplers.registry import SAMPLERS
+from truepost.models.samplers.request import Request
 
 CHAINS, DRAWS = 4, 1000
 
-type Sample = Callable[[int, int], Point]
+type DrawFunction = Callable[[int, int], Point]
 
 TAPWATER, HEIGHTS, HIDDEN_MODE, FIFTY = map(load_case, ("tapwater", "heights", "hidden-mode", "regression-50"))
 HEAVY_TAILS = Case(Summary(5, 0, 1), "Reference", name="five rows, reference prior")
@@ -36,12 +36,12 @@ SMALL = Case(Summary(5, 55.5, 23.3), "NormalGamma(m0=35, n0=4, s2_0=156.25, v0=4
 class Fault:
     name: str
     case: Case
-    sample: Sample
+    sample: DrawFunction
     expected: Verdict = Verdict.FAIL
     resolution: float | None = None
 
 
-def nutpie(case: Case, prior: PriorLike | None = None, data: Summary | None = None) -> Sample:
+def nutpie(case: Case, prior: PriorLike | None = None, data: Summary | None = None) -> DrawFunction:
     """Real draws of the case, or of the model with a wrong prior or wrong data."""
 
     def sample(draws: int, seed: int) -> Point:
@@ -52,12 +52,14 @@ def nutpie(case: Case, prior: PriorLike | None = None, data: Summary | None = No
     return sample
 
 
-def _independent(case: Case, *, from_prior: bool = False) -> Sample:
+def _independent(case: Case, *, from_prior: bool = False) -> DrawFunction:
     posterior = exact_posterior(case)
     return lambda draws, seed: ((posterior.prior if from_prior else None) or posterior).sample((CHAINS, draws), seed)
 
 
-def _then(sample: Sample, change: Callable[[Array], Array], names: tuple[str, ...] = ("mu", "sigma")) -> Sample:
+def _then(
+    sample: DrawFunction, change: Callable[[Array], Array], names: tuple[str, ...] = ("mu", "sigma")
+) -> DrawFunction:
     return lambda draws, seed: {name: change(x) if name in names else x for name, x in sample(draws, seed).items()}
 
 
@@ -65,7 +67,7 @@ def _stretched(factor: float) -> Callable[[Array], Array]:
     return lambda x: x.mean() + factor * (x - x.mean())
 
 
-def _metropolis(case: Case, *, corrected: bool, start: float = 0.0) -> Sample:
+def _metropolis(case: Case, *, corrected: bool, start: float = 0.0) -> DrawFunction:
     """A random walk in μ and log σ, begun `start` sd away, with or without the Hastings ratio."""
     posterior = exact_posterior(case)
     mu_unit, log_unit = posterior["mu"].unit, posterior["sigma"].unit / posterior["sigma"].median()
@@ -101,7 +103,9 @@ def _without_lowest_sigmas(draws: int, seed: int) -> Point:
     return {name: np.array([row[own][:length] for row, own in zip(x, kept, strict=True)]) for name, x in point.items()}
 
 
-def _in_scores(case: Case, change: Callable[[Array, np.random.Generator], object], chains: int = CHAINS) -> Sample:
+def _in_scores(
+    case: Case, change: Callable[[Array, np.random.Generator], object], chains: int = CHAINS
+) -> DrawFunction:
     """Exact draws, changed in place as (chain, draw, score)."""
     posterior = exact_posterior(case)
 
@@ -217,7 +221,7 @@ def run_fault(fault: Fault, seed: int) -> Record:
     with quietly():
         judgement = judge_in_stages(
             lambda draws, own_seed: find_draws(fault.sample(draws, own_seed), posterior),
-            Yardstick(posterior),
+            Reference(posterior),
             Plan(DRAWS, seed, fault.resolution),
         )
     return judgement.amended(case=fault.case.name, sampler=fault.name, seed=seed).record

@@ -10,11 +10,11 @@ from truepost import api
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
 from truepost.cells import result_of
-from truepost.comparisons.draws import Draws
-from truepost.comparisons.matching import find_draws
-from truepost.comparisons.settings import Settings, checked_seed, fingerprint
-from truepost.comparisons.stages import Plan, effort_cap, judge_in_stages
-from truepost.comparisons.yardstick import Yardstick
+from truepost.comparisons.draws.draws import Draws
+from truepost.comparisons.draws.matching import find_draws
+from truepost.comparisons.running.sequential import Plan, effort_cap, judge_in_stages
+from truepost.comparisons.running.task import Settings, checked_seed, fingerprint
+from truepost.comparisons.statistics.reference import Reference
 from truepost.results import Result
 from truepost.runs import new_seed
 
@@ -80,7 +80,7 @@ def _sample_in_stages(
         return find_draws(call(length, own_seed), posterior, names, only)
 
     plan = Plan(FIRST_DRAWS, seed, resolution, effort_cap(_USUAL_DRAWS, DEFAULT_RESOLUTION, resolution))
-    judgement = judge_in_stages(source, Yardstick(posterior), plan)
+    judgement = judge_in_stages(source, Reference(posterior), plan)
     name = getattr(sample, "__name__", "sampler")
     return result_of(
         case,

@@ -19,8 +19,8 @@ from scipy import signal, stats
 import truepost as tp
 from truepost.comparisons.verdict import check_draws
 from truepost.models.build import prepare
-from truepost.models.request import Request
-from truepost.models.samplers import SAMPLERS
+from truepost.models.samplers.registry import SAMPLERS
+from truepost.models.samplers.request import Request
 
 # Skewed, heavy-tailed, bounded and two-peaked posteriors, with 1 to 10 parameters.
 EXACT_CASES = {

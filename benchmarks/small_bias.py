@@ -10,8 +10,8 @@ import psutil
 
 import truepost as tp
 from truepost.models.build import prepare
-from truepost.models.request import Request
-from truepost.models.samplers import SAMPLERS
+from truepost.models.samplers.registry import SAMPLERS
+from truepost.models.samplers.request import Request
 
 case = tp.load_case("tapwater")
 posterior = tp.exact(case)

@@ -6,9 +6,9 @@ import numpy as np
 import pymc as pm
 
 import truepost as tp
-from truepost.comparisons.density import check_density
+from truepost.comparisons.checks.log_density import check_density
 from truepost.models.build import prepare
-from truepost.models.pymc_samplers import log_evidences
+from truepost.models.samplers.pymc import log_evidences
 
 VARIANTS = [
     ("500 particles", 500, 200, {}),

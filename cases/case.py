@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from truepost.cases.errors import InputError, unknown
+from truepost.cases.families.normal import Rows
 from truepost.cases.family import Data
-from truepost.cases.normal import Rows
-from truepost.cases.priors import Prior, PriorLike
+from truepost.cases.priors.prior import Prior, PriorLike
 
 
 @dataclass(frozen=True, init=False, eq=False)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 # More names than this would bury the message.
-MOST_NAMES_LISTED = 40
+MAX_NAMES_LISTED = 40
 
 
 class InputError(ValueError):
@@ -30,8 +30,8 @@ class AccuracyError(InputError):
 def listed(names: Iterable[str]) -> str:
     """Join names for a message, cutting a long list short."""
     names = list(names)
-    rest = len(names) - MOST_NAMES_LISTED
-    return ", ".join(names[:MOST_NAMES_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+    rest = len(names) - MAX_NAMES_LISTED
+    return ", ".join(names[:MAX_NAMES_LISTED]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:

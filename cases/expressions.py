@@ -6,14 +6,14 @@ import warnings
 from truepost.cases.errors import InputError
 
 # Room for a prior with two numbers for each of 200 coefficients.
-LONGEST_TEXT = 10_000
+MAX_TEXT = 10_000
 DEEPEST_NESTING = 50
 
 
 def syntax_tree(text: str, error: type[InputError], advice: str) -> ast.expr:
     """Parse `text`, or raise `error` with `advice` on how to write it."""
-    if len(text) > LONGEST_TEXT:
-        raise error(f"The text {text[:30]!r}... is longer than the limit of {LONGEST_TEXT:,} characters.")
+    if len(text) > MAX_TEXT:
+        raise error(f"The text {text[:30]!r}... is longer than the limit of {MAX_TEXT:,} characters.")
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text.strip(), mode="eval").body

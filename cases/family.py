@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from truepost.cases.arrays import Array, Point
 from truepost.cases.errors import DataError, InputError, unknown
-from truepost.cases.priors import Prior
+from truepost.cases.priors.prior import Prior
+from truepost.cases.validation import Array, Point
 
 if TYPE_CHECKING:
-    from truepost.cases.table import Table
+    from truepost.cases.io.table import Table
 
 
 class Data(ABC):

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from truepost.cases import counts, hierarchical, normal, regression, two_groups
 from truepost.cases.errors import DataError, InputError, unknown
 from truepost.cases.expressions import syntax_tree
+from truepost.cases.families import counts, hierarchical, normal, regression, two_groups
 from truepost.cases.family import FAMILIES, Data
 
 BUILT_IN_FAMILIES = (
@@ -36,8 +36,8 @@ def data_from_file(
     decimal: str | None = None,
 ) -> tuple[Data, int]:
     """The data in a file, and the number of rows left out for an empty cell."""
-    from truepost.cases.table_files import read_table
-    from truepost.cases.where import select_rows
+    from truepost.cases.io.filter import select_rows
+    from truepost.cases.io.formats import read_table
 
     columns = [columns] if isinstance(columns, str) else columns
     declared = find_family(family)

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from truepost.cases.arrays import Array, labels
 from truepost.cases.errors import InputError, unknown
+from truepost.cases.validation import Array, labels
 
 type Index = tuple[int, ...]
 
@@ -119,7 +119,9 @@ class Parameter:
         if not self.shape:
             return columns[self.name]
         given = {index: columns[label] for label, index in self.every_entry.items() if label in columns}
-        whole = np.zeros(np.broadcast_shapes(*map(np.shape, given.values())) + self.shape, np.result_type(*given.values()))
+        whole = np.zeros(
+            np.broadcast_shapes(*map(np.shape, given.values())) + self.shape, np.result_type(*given.values())
+        )
         for index, values in given.items():
             whole[..., *index] = values
         for index in (index for index in self.every_entry.values() if index not in given):

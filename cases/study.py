@@ -8,8 +8,8 @@ import msgspec
 
 from truepost.cases.errors import InputError, unknown
 
-LARGEST_STUDY = 2**22
-MOST_CASES = 1000
+MAX_STUDY = 2**22
+MAX_CASES = 1000
 
 
 class Choices(msgspec.Struct, kw_only=True):
@@ -45,10 +45,10 @@ class Study(Choices, kw_only=True):
 
 
 def read_study(path: Path) -> Study:
-    from truepost.cases.files import decoded, read_bytes
+    from truepost.cases.io.files import decoded, read_bytes
 
-    if path.is_file() and path.stat().st_size > LARGEST_STUDY:
-        raise InputError(f"{path} is larger than the limit of {LARGEST_STUDY // 2**20} MiB for a study.")
+    if path.is_file() and path.stat().st_size > MAX_STUDY:
+        raise InputError(f"{path} is larger than the limit of {MAX_STUDY // 2**20} MiB for a study.")
     try:
         document = tomllib.loads(decoded(read_bytes(path), path.name))
         _refuse_unknown_keys(document, Study, path.name)
@@ -58,8 +58,8 @@ def read_study(path: Path) -> Study:
         study = msgspec.convert(document, Study)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as problem:
         raise InputError(f"Can't read the study {path.name}: {problem}.") from None
-    if not 1 <= len(study.case) <= MOST_CASES:
-        raise InputError(f"{path.name} must have from 1 to {MOST_CASES:,} tables headed [[case]].")
+    if not 1 <= len(study.case) <= MAX_CASES:
+        raise InputError(f"{path.name} must have from 1 to {MAX_CASES:,} tables headed [[case]].")
     return study
 
 

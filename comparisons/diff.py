@@ -7,18 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr
 
-from truepost.cases.arrays import Array
+from truepost.cases.validation import Array
 from truepost.comparisons.records import Record, Verdict
-from truepost.models.samplers import SAMPLERS
+from truepost.models.samplers.registry import SAMPLERS
 
 # The chance that two runs of the same installation show any change in errors or efficiency.
 FALSE_ALARM_RATE = 1e-3
-# Each MCSE is itself an estimate; this few degrees of freedom cover SMC's few dozen runs.
+# Each MCSE is itself an estimate; this few degrees of df cover SMC's few dozen runs.
 _FREEDOM = 30
 # A smaller change in efficiency is not worth anyone's time, however certain.
-LEAST_EFFICIENCY_RATIO = 1.25
+MIN_EFFICIENCY_RATIO = 1.25
 # One timing has no error bar and depends on the machine, so only a large change is worth a note.
-LEAST_TIME_RATIO = 3.0
+MIN_TIME_RATIO = 3.0
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _changes(old: Record, new: Record, level: float) -> Iterator[tuple[str, bool
         yield from _efficiency(np.log(old.efficiency.ess_per_draw), np.log(new.efficiency.ess_per_draw), level)
         if old.sampling_seconds and new.sampling_seconds:
             ratio = (new.sampling_seconds / new.efficiency.ess) / (old.sampling_seconds / old.efficiency.ess)
-            if max(ratio, 1 / ratio) > LEAST_TIME_RATIO:
+            if max(ratio, 1 / ratio) > MIN_TIME_RATIO:
                 yield (
                     "time",
                     False,
@@ -136,11 +136,11 @@ def _errors(old: Record, new: Record, level: float, least: float) -> Iterator[tu
 
 def _efficiency(old: Array, new: Array, level: float) -> Iterator[tuple[str, bool, str]]:
     """A t test on the chains' log ESS per draw."""
-    freedom = len(old) + len(new) - 2
-    if freedom < 2:
+    df = len(old) + len(new) - 2
+    if df < 2:
         return
-    pooled = (len(old) * old.var() + len(new) * new.var()) / freedom
+    pooled = (len(old) * old.var() + len(new) * new.var()) / df
     step, noise = new.mean() - old.mean(), math.sqrt(pooled * (1 / len(old) + 1 / len(new)))
-    if abs(step) > math.log(LEAST_EFFICIENCY_RATIO) and 2 * stdtr(freedom, -abs(step) / max(noise, 1e-9)) < level:
+    if abs(step) > math.log(MIN_EFFICIENCY_RATIO) and 2 * stdtr(df, -abs(step) / max(noise, 1e-9)) < level:
         sizes = f"{math.exp(old.mean()):.2g} to {math.exp(new.mean()):.2g}"
         yield "efficiency", bool(step < 0), f"ESS per draw {'fell' if step < 0 else 'rose'} from {sizes}."

@@ -4,22 +4,22 @@ import math
 
 import numpy as np
 
-from truepost.analytic.highest_density import scan, valleys
-from truepost.cases.arrays import Array
-from truepost.comparisons.defects import Finding
-from truepost.comparisons.evidence import Evidence
+from truepost.analytic.distributions.hdi import scan, valleys
+from truepost.cases.validation import Array
+from truepost.comparisons.checks.validity import Finding
 from truepost.comparisons.phrases import percent, told_apart, two_digits
-from truepost.comparisons.records import Parameter
-from truepost.comparisons.significance import Tests, variance_deviation
-from truepost.comparisons.tally import Sort, Statistic
-from truepost.comparisons.yardstick import EDGE_PROBABILITIES, Gauge, Yardstick
+from truepost.comparisons.records import ParameterSummary
+from truepost.comparisons.statistics.batch import BatchSummary
+from truepost.comparisons.statistics.pooled import Statistic, StatisticKind
+from truepost.comparisons.statistics.reference import EDGE_PROBABILITIES, BinnedMarginal, Reference
+from truepost.comparisons.statistics.significance import Tests, variance_deviation
 
 _WRONG_TARGET = (
     "Check that the model has the same prior and data as the case: rates against scales, sds against "
     "precisions, and the Jacobian of each transform. If it has, suspect the sampler."
 )
 ADVICE = {
-    "invalid": "Look for overflow in the model, and for empty cells or a cut-off end in the files.",
+    "invalid": "Look for overflow in the model, and for empty tasks or a cut-off end in the files.",
     "support": "Check the prior's bounds, and that each variable is the parameter it is taken for.",
     "frozen": "Check that every parameter has a step method, and that its proposals are ever accepted.",
     "stall": (
@@ -52,31 +52,31 @@ def advice_for(findings: list[Finding]) -> str:
 
 
 def explain(
-    evidence: Evidence, tests: Tests | None, yardstick: Yardstick, parameters: dict[str, Parameter]
+    batch: BatchSummary, tests: Tests | None, reference: Reference, parameters: dict[str, ParameterSummary]
 ) -> list[Finding]:
     """The findings, with the one most likely to be the cause first."""
-    outliers = [finding for finding in evidence.defects if finding.kind in ("outlier", "warm-up")]
-    others = [finding for finding in evidence.defects if finding not in outliers]
+    outliers = [finding for finding in batch.defects if finding.kind in ("outlier", "warm-up")]
+    others = [finding for finding in batch.defects if finding not in outliers]
     if tests is None or any(finding.kind in ("copied", "frozen") for finding in others):
         return others + outliers
-    failed = [own for own, p in zip(tests.tally.visits, tests.visit_adjusted, strict=True) if p < tests.level]
+    failed = [own for own, p in zip(tests.pooled.visits, tests.visit_adjusted, strict=True) if p < tests.level]
     if failed:
         furthest = min(failed, key=lambda own: (own.conditional, own.tails[0]))
-        outliers = [furthest.finding(tests.tally.size, yardstick)]
+        outliers = [furthest.finding(tests.pooled.size, reference)]
     described = []
-    for row, label in enumerate(tests.tally.labels):
+    for row, label in enumerate(tests.pooled.labels):
         marginal = _Marginal(
-            label, row, evidence.kept.columns[label], yardstick.gauges[label], parameters[label], tests
+            label, row, batch.kept.columns[label], reference.marginals[label], parameters[label], tests
         )
         if marginal.p_value < tests.level:
             described.append((marginal.p_value, -marginal.size, marginal.findings()))
-        elif not evidence.coarse and (unvisited := marginal.unvisited_tail(_PLAIN_ABSENCE)):
+        elif not batch.coarse and (unvisited := marginal.unvisited_tail(_PLAIN_ABSENCE)):
             described.append((1, 0, unvisited))
     whole = [finding for *_, own in sorted(described, key=lambda entry: entry[:2]) for finding in own]
     # A missed mode or tail is the cause of whatever else shows, and a stall or a stray chain its symptom.
     missed = [finding for finding in whole if finding.kind in ("mode", "tail")]
     stalled = [finding for finding in others if finding.kind == "stall"]
-    local = stalled or _window(tests, evidence.kept.chains.count)
+    local = stalled or _window(tests, batch.kept.chains.count)
     findings = [finding for finding in others if finding not in stalled] + missed + local
     findings += [finding for finding in whole if finding not in missed]
     if not whole:
@@ -92,18 +92,20 @@ def explain(
 class _Marginal:
     """What is wrong with one parameter by itself."""
 
-    def __init__(self, label: str, row: int, values: Array, gauge: Gauge, parameter: Parameter, tests: Tests) -> None:
-        self.label, self.row, self.values, self.gauge = label, row, values, gauge
+    def __init__(
+        self, label: str, row: int, values: Array, binned: BinnedMarginal, parameter: ParameterSummary, tests: Tests
+    ) -> None:
+        self.label, self.row, self.values, self.binned = label, row, values, binned
         self.estimates, self.tests = parameter.estimates, tests
-        self.at = tests.tally.statistics.index(Statistic(Sort.LOCATION, label))
-        self.location, square = tests.tally.means[self.at : self.at + 2]
+        self.at = tests.pooled.statistics.index(Statistic(StatisticKind.LOCATION, label))
+        self.location, square = tests.pooled.means[self.at : self.at + 2]
         self.variance = max(square - self.location**2, 0)
         self.size = abs(self.location) + abs(square - 1)
         self.p_value = min(tests.adjusted[self.at : self.at + 2].min(), tests.edge_adjusted[row].min())
-        self.shares = tests.tally.below[row] / tests.tally.size
+        self.shares = tests.pooled.below[row] / tests.pooled.size
 
     def findings(self) -> list[Finding]:
-        if self.gauge.marginal.discrete:
+        if self.binned.marginal.discrete:
             return [finding for _, finding in self._shift() + self._spread()] + self._frequency()
         tail = self._missed_tail()
         # A missing tail narrows the spread, which then tells nothing more.
@@ -147,16 +149,24 @@ class _Marginal:
 
     def _frequency(self) -> list[Finding]:
         """The integer whose share of the draws is furthest from its probability."""
-        distinct, counts = np.unique(np.append(self.values, np.unique(self.gauge.edges)), return_counts=True)
-        seen, exact = (counts - np.isin(distinct, self.gauge.edges)) / self.values.size, self.gauge.marginal.pdf(distinct)
+        distinct, counts = np.unique(np.append(self.values, np.unique(self.binned.edges)), return_counts=True)
+        seen, exact = (
+            (counts - np.isin(distinct, self.binned.edges)) / self.values.size,
+            self.binned.marginal.pdf(distinct),
+        )
         at = int(np.argmax(np.abs(np.sqrt(seen) - np.sqrt(exact))))
         shares = told_apart(100 * seen[at], 100 * exact[at])
-        return [Finding("shape", f"{self.label} is {distinct[at]:g} in {shares[0]}% of the draws, and should be in {shares[1]}%.")]
+        return [
+            Finding(
+                "shape",
+                f"{self.label} is {distinct[at]:g} in {shares[0]}% of the draws, and should be in {shares[1]}%.",
+            )
+        ]
 
     def _modes(self) -> list[Finding]:
-        points, density = scan(self.gauge.marginal)
+        points, density = scan(self.binned.marginal)
         cuts = valleys(density, depth=0.5)
-        masses = np.diff(self.gauge.marginal.cdf(points[cuts]), prepend=0, append=1)
+        masses = np.diff(self.binned.marginal.cdf(points[cuts]), prepend=0, append=1)
         seen = np.bincount(np.searchsorted(points[cuts], self.values.ravel()), minlength=len(masses)) / self.values.size
         mode = int(np.argmin(seen / masses))
         if seen[mode] > 0.8 * masses[mode]:
@@ -173,7 +183,10 @@ class _Marginal:
     def unvisited_tail(self, least_expected: float) -> list[Finding]:
         """A tail beyond every draw that should hold so many of them, while the other is visited."""
         ends = self.values.min(), self.values.max()
-        masses = float(self.gauge.marginal.cdf(ends[0] - self.gauge.marginal.discrete)), float(self.gauge.marginal.sf(ends[1]))
+        masses = (
+            float(self.binned.marginal.cdf(ends[0] - self.binned.marginal.discrete)),
+            float(self.binned.marginal.sf(ends[1])),
+        )
         side = int(np.argmax(masses))
         if masses[side] * self.values.size < least_expected or masses[1 - side] > masses[side] / 10:
             return []
@@ -191,7 +204,7 @@ class _Marginal:
         for own, opposite in ((lower, 0.95), (~lower, 0.05)):
             if 0.7 < ratios[np.searchsorted(EDGE_PROBABILITIES, opposite)] < 1.45:
                 if (failing & own).any():
-                    time = self.tests.tally.size / self.tests.edge_sizes[self.row].min()
+                    time = self.tests.pooled.size / self.tests.edge_sizes[self.row].min()
                     return self.unvisited_tail(3 * time) or self._shape(failing & own, "tail")
                 if unvisited := self.unvisited_tail(_PLAIN_ABSENCE):
                     return unvisited
@@ -204,7 +217,7 @@ class _Marginal:
             side, seen, exact = "above", 1 - seen, 1 - exact
         shares = told_apart(100 * seen, 100 * exact)
         sentence = (
-            f"{shares[0]}% of the draws of {self.label} are {side} {self.gauge.edges[edge]:.6g}, "
+            f"{shares[0]}% of the draws of {self.label} are {side} {self.binned.edges[edge]:.6g}, "
             f"where that tail of the posterior has {shares[1]}% of its mass."
         )
         return [Finding(kind, sentence)]
@@ -212,10 +225,10 @@ class _Marginal:
 
 def _window(tests: Tests, chains: int) -> list[Finding]:
     """The chain, or the stretch of the chains, that differs from the rest."""
-    failed = [own for own, p in zip(tests.tally.windows, tests.window_adjusted, strict=True) if p < tests.level]
+    failed = [own for own, p in zip(tests.pooled.windows, tests.window_adjusted, strict=True) if p < tests.level]
     if not failed:
         return []
-    (sort, label, _), window = max(failed, key=lambda own: (own[0].sort is Sort.LOCATION, own[1].deviation))
+    (kind, label, _), window = max(failed, key=lambda own: (own[0].kind is StatisticKind.LOCATION, own[1].deviation))
     (start, stop), whose = window.span, "each chain" if chains > 1 else "the chain"
     whose = whose if window.chain is None else f"chain {window.chain + 1}"
     count = "draw" if stop - start == 1 else f"{stop - start:,} draws"
@@ -226,8 +239,8 @@ def _window(tests: Tests, chains: int) -> list[Finding]:
     else:
         place = f"the last {count}" if stop == window.length else f"draws {start + 1:,} to {stop:,}"
         kind, place = "drift", f"{place} of {whose}"
-    subject = {Sort.LOCATION: label, Sort.GIVEN_LOCATION: f"{label} given the others"}.get(
-        sort, "the distance from the centre"
+    subject = {StatisticKind.LOCATION: label, StatisticKind.GIVEN_LOCATION: f"{label} given the others"}.get(
+        kind, "the distance from the centre"
     )
     if window.spread is None:
         fault = f"{two_digits(abs(window.shift))} sd too {'high' if window.shift > 0 else 'low'}"
@@ -238,51 +251,57 @@ def _window(tests: Tests, chains: int) -> list[Finding]:
 
 
 def _dependence(tests: Tests, level: float, whose: str) -> list[Finding]:
-    tally = tests.tally
-    failed = np.setdiff1d(np.flatnonzero(tests.adjusted < level), tally.where(Sort.LOCATION, Sort.SPREAD))
+    pooled = tests.pooled
+    failed = np.setdiff1d(
+        np.flatnonzero(tests.adjusted < level), pooled.where(StatisticKind.LOCATION, StatisticKind.SPREAD)
+    )
     if not failed.size:
         return []
-    # A gross fault of a simple sort also moves the statistics after it, so the simplest that is as plain is named.
+    # A gross fault of a simple kind also moves the statistics after it, so the simplest that is as plain is named.
     plain = failed[tests.adjusted[failed] <= max(tests.adjusted[failed].min(), 1e-30)]
-    at = min(plain, key=lambda at: (list(Sort).index(tally.statistics[at].sort), tests.adjusted[at]))
-    (sort, label, other), mean = tally.statistics[at], float(tally.means[at])
-    means = dict(zip(tally.statistics, tally.means.tolist(), strict=True))
+    at = min(plain, key=lambda at: (list(StatisticKind).index(pooled.statistics[at].kind), tests.adjusted[at]))
+    (kind, label, other), mean = pooled.statistics[at], float(pooled.means[at])
+    means = dict(zip(pooled.statistics, pooled.means.tolist(), strict=True))
 
     def moments(label: str) -> tuple[float, float]:
-        given = Statistic(Sort.GIVEN_LOCATION, label) in means
-        sorts = (Sort.GIVEN_LOCATION, Sort.GIVEN_SPREAD) if given else (Sort.LOCATION, Sort.SPREAD)
-        first, second = (means[Statistic(sort, label)] for sort in sorts)
+        given = Statistic(StatisticKind.GIVEN_LOCATION, label) in means
+        kinds = (
+            (StatisticKind.GIVEN_LOCATION, StatisticKind.GIVEN_SPREAD)
+            if given
+            else (StatisticKind.LOCATION, StatisticKind.SPREAD)
+        )
+        first, second = (means[Statistic(kind, label)] for kind in kinds)
         return first, math.sqrt(max(second - first**2, 1e-12))
 
     wide, narrow = ("wide", "narrow") if mean > 0 else ("narrow", "wide")
     # Scores are clipped, so a large error is only known to be at least what they show.
     size = "at least " if abs(mean) > 2 else ""
-    match sort:
-        case Sort.GIVEN_LOCATION:
+    match kind:
+        case StatisticKind.GIVEN_LOCATION:
             way = "high" if mean > 0 else "low"
             detail = f"given the others, {label} is {size}{abs(mean):.2g} conditional sd too {way}"
-        case Sort.GIVEN_SPREAD:
+        case StatisticKind.GIVEN_SPREAD:
             way = "wide" if mean > 1 else "narrow"
             detail = f"given the others, {label} is {size}{percent(abs(math.sqrt(mean) - 1))} too {way}"
-        case Sort.CORRELATION:
+        case StatisticKind.CORRELATION:
             (one, one_sd), (two, two_sd) = moments(label), moments(other)
             correlation = np.clip((mean - one * two) / (one_sd * two_sd), -1, 1)
             detail = f"the scores of {label} and {other} have a correlation of {correlation:.2g}, which should be 0"
-        case Sort.FUNNEL:
+        case StatisticKind.FUNNEL:
             by = f", by {percent(abs(mean) / math.sqrt(2))} for each sd" if abs(mean) < 0.7 else ""
             detail = f"{other} is too {wide} where {label} is high, and too {narrow} where it is low{by}"
-        case Sort.CROSS:
+        case StatisticKind.CROSS:
             way, shape = ("often", "an X") if mean > 0 else ("seldom", "a plus sign")
             detail = f"{label} and {other} are too {way} far out together, as in the shape of {shape}"
-        case Sort.NORM:
+        case StatisticKind.NORM:
             # The norm's score moves by √(2d) for each unit of log spread.
-            by = percent(abs(math.expm1(mean / math.sqrt(2 * len(tally.labels)))))
+            by = percent(abs(math.expm1(mean / math.sqrt(2 * len(pooled.labels)))))
             detail = f"taken together, the draws are {size or 'about '}{by} too {wide}"
-        case Sort.NORM_SPREAD:
-            ratio = math.sqrt(max(mean - means[Statistic(Sort.NORM)] ** 2, 0))
+        case StatisticKind.NORM_SPREAD:
+            ratio = math.sqrt(max(mean - means[Statistic(StatisticKind.NORM)] ** 2, 0))
             shell = ", as on a shell" if ratio < 1 else ""
             detail = f"the draws' distance from the centre varies {ratio:.2g} times as much as it should{shell}"
         case _:
-            where = ("high", "low") if sort is Sort.NORM_FUNNEL else ("far out", "central")
+            where = ("high", "low") if kind is StatisticKind.NORM_FUNNEL else ("far out", "central")
             detail = f"the others are too {wide} where {label} is {where[0]}, and too {narrow} where it is {where[1]}"
     return [Finding("dependence", f"{whose} dependence is wrong: {detail}.")]

@@ -46,7 +46,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Parameter:
+class ParameterSummary:
     unit: float
     """The posterior sd or, where there is none, half the range from 16% to 84%."""
     estimates: dict[str, Estimate]
@@ -118,7 +118,7 @@ class Record:
     """Of any mean, sd or median, in posterior sd."""
     p_value: float | None = None
     """Of the most doubtful statistic, adjusted for all of them."""
-    parameters: dict[str, Parameter] = field(default_factory=dict)
+    parameters: dict[str, ParameterSummary] = field(default_factory=dict)
     density: DensityCheck | None = None
     evidence: EvidenceCheck | None = None
     efficiency: Efficiency | None = None

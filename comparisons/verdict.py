@@ -1,4 +1,4 @@
-"""Turns evidence into a verdict."""
+"""Turns batch into a verdict."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -6,24 +6,24 @@ from typing import Any
 
 from truepost.analytic.posterior import Posterior
 from truepost.cases.errors import listed
-from truepost.comparisons import estimates
-from truepost.comparisons.draws import Draws
-from truepost.comparisons.evidence import MIN_DRAWS, Evidence, examine
+from truepost.comparisons.draws.draws import Draws
+from truepost.comparisons.draws.matching import find_draws
 from truepost.comparisons.explain import advice_for, explain
-from truepost.comparisons.matching import find_draws
 from truepost.comparisons.phrases import percent, resolution_sentence, rounded_up
-from truepost.comparisons.records import Parameter, Record, Resolution, Verdict
-from truepost.comparisons.significance import FALSE_ALARM_RATE, Tests
-from truepost.comparisons.tally import Sort
-from truepost.comparisons.yardstick import Yardstick
+from truepost.comparisons.records import ParameterSummary, Record, Resolution, Verdict
+from truepost.comparisons.statistics import estimates
+from truepost.comparisons.statistics.batch import MIN_DRAWS, BatchSummary, examine
+from truepost.comparisons.statistics.pooled import StatisticKind
+from truepost.comparisons.statistics.reference import Reference
+from truepost.comparisons.statistics.significance import FALSE_ALARM_RATE, Tests
 
 # Below these, the estimate of the Monte Carlo error is itself too rough to pass anything on.
-MIN_EFFECTIVE_DRAWS = {Sort.LOCATION: 200, Sort.SPREAD: 100, Sort.NORM: 50}
+MIN_EFFECTIVE_DRAWS = {StatisticKind.LOCATION: 200, StatisticKind.SPREAD: 100, StatisticKind.NORM: 50}
 # Correct samples with an ESS of 1,000 often exceed the usual 1.01.
 MAX_R_HAT = 1.05
 # Draws that could not have shown an error of this share in spread earn no pass.
 MAX_SPREAD_MISSED = 1 / 3
-# Even with no fourth moment, as for a Student t on 3 degrees of freedom, under 1 in 100 samples exceed this.
+# Even with no fourth moment, as for a Student t on 3 degrees of df, under 1 in 100 samples exceed this.
 MAX_SD_RATIO = 1.5
 # The τ that draws with no chains may be hiding. NUTS's is seldom more, and Metropolis's repeats give it away.
 HIDDEN_TAU = 10
@@ -58,52 +58,52 @@ def check_draws(
     only: Iterable[str] | None = None,
 ) -> Judgement:
     """The verdict on a fixed set of draws."""
-    yardstick = Yardstick(posterior)
-    return judge(examine(find_draws(source, posterior, names, only), yardstick, independent_runs), yardstick)
+    reference = Reference(posterior)
+    return judge(examine(find_draws(source, posterior, names, only), reference, independent_runs), reference)
 
 
-def judge(evidence: Evidence, yardstick: Yardstick, level: float = FALSE_ALARM_RATE) -> Judgement:
-    tests = None if evidence.tally is None else Tests(evidence.tally, level, evidence.coarse)
-    parameters = estimates.parameter_table(evidence, yardstick)
+def judge(batch: BatchSummary, reference: Reference, level: float = FALSE_ALARM_RATE) -> Judgement:
+    tests = None if batch.pooled is None else Tests(batch.pooled, level, batch.coarse)
+    parameters = estimates.parameter_table(batch, reference)
     resolution = None
-    if evidence.defects or (tests and tests.p_value < level):
-        findings = explain(evidence, tests, yardstick, parameters)
+    if batch.defects or (tests and tests.p_value < level):
+        findings = explain(batch, tests, reference, parameters)
         verdict, advice = Verdict.FAIL, advice_for(findings)
         reasons = [finding.sentence for finding in findings[:MAX_REASONS]]
-        if tests and evidence.may_be_permuted and not evidence.defects:
-            lenient = replace(tests, tally=tests.tally.inflated(HIDDEN_TAU))
+        if tests and batch.may_be_permuted and not batch.defects:
+            lenient = replace(tests, pooled=tests.pooled.inflated(HIDDEN_TAU))
             if lenient.p_value >= level:
                 verdict, advice, tests = Verdict.INCONCLUSIVE, _EXPORT_CHAINS, lenient
                 reasons = [
                     f"The draws came with no chains, and hidden autocorrelation could explain this: {reasons[0]}"
                 ]
-    elif doubt := _doubt(evidence, tests, parameters, yardstick):
+    elif doubt := _doubt(batch, tests, parameters, reference):
         verdict, reasons, advice = Verdict.INCONCLUSIVE, [doubt[0]], doubt[1]
     else:
         assert tests is not None
-        resolution = tests.resolution(yardstick)
-        verdict, reasons, advice = Verdict.PASS, [agreement(resolution, evidence.kept, yardstick)], ""
+        resolution = tests.resolution(reference)
+        verdict, reasons, advice = Verdict.PASS, [agreement(resolution, batch.kept, reference)], ""
     record = Record(
         case="",
         sampler="draws",
         verdict=verdict,
         reasons=reasons,
         advice=advice,
-        notes=evidence.kept.notes + _notes(evidence, yardstick),
+        notes=batch.kept.notes + _notes(batch, reference),
         resolution=resolution,
         largest_error=estimates.largest_error(parameters),
-        p_value=tests.p_value if tests and not evidence.coarse and not evidence.defects else None,
+        p_value=tests.p_value if tests and not batch.coarse and not batch.defects else None,
         parameters=parameters,
-        efficiency=estimates.efficiency(evidence, yardstick, parameters),
-        chains=evidence.kept.chains.count,
-        total_draws=evidence.size,
-        divergences=evidence.divergences,
+        efficiency=estimates.efficiency(batch, reference, parameters),
+        chains=batch.kept.chains.count,
+        total_draws=batch.size,
+        divergences=batch.divergences,
     )
-    return Judgement(record, evidence.kept, None if evidence.coarse else tests)
+    return Judgement(record, batch.kept, None if batch.coarse else tests)
 
 
-def agreement(resolution: Resolution, draws: Draws, yardstick: Yardstick) -> str:
-    partial = "" if draws.columns.keys() >= set(yardstick.posterior.labels) else f" in {listed(draws.columns)} alone"
+def agreement(resolution: Resolution, draws: Draws, reference: Reference) -> str:
+    partial = "" if draws.columns.keys() >= set(reference.posterior.labels) else f" in {listed(draws.columns)} alone"
     return f"Agrees with the exact posterior{partial}: {resolution_sentence(resolution)}."
 
 
@@ -112,23 +112,23 @@ def scarcest(tests: Tests) -> tuple[float, str, float]:
     return min(
         (
             float(tests.effective_sizes[at]) / fewest,
-            tests.tally.statistics[at].label or "the distance from the centre",
+            tests.pooled.statistics[at].label or "the distance from the centre",
             float(tests.effective_sizes[at]),
         )
-        for sort, fewest in MIN_EFFECTIVE_DRAWS.items()
-        for at in tests.tally.where(sort)
+        for kind, fewest in MIN_EFFECTIVE_DRAWS.items()
+        for at in tests.pooled.where(kind)
     )
 
 
 def _doubt(
-    evidence: Evidence, tests: Tests | None, parameters: dict[str, Parameter], yardstick: Yardstick
+    batch: BatchSummary, tests: Tests | None, parameters: dict[str, ParameterSummary], reference: Reference
 ) -> tuple[str, str] | None:
     """Why draws that did not fail can't pass either, and what to try."""
     if tests is None:
         return f"Chains of fewer than {MIN_DRAWS} draws are too short to judge.", _MORE_DRAWS
-    if evidence.coarse:
+    if batch.coarse:
         return (
-            f"The draws of {evidence.blurred_label} are rounded too coarsely to judge: their floating point "
+            f"The draws of {batch.coarsest_label} are rounded too coarsely to judge: their floating point "
             "or printed digits can't resolve this posterior.",
             "Save the draws with more digits, or centre and rescale the data.",
         )
@@ -146,8 +146,8 @@ def _doubt(
                 "heavy enough that one long visit could be chance.",
                 "Run the chains for longer, and see whether such visits recur.",
             )
-    for name, window in tests.tally.windows:
-        if window.slow_chain is not None and name.sort is Sort.LOCATION:
+    for name, window in tests.pooled.windows:
+        if window.slow_chain is not None and name.kind is StatisticKind.LOCATION:
             return (
                 f"Chain {window.slow_chain + 1} hardly moves in {name.label}, while the others mix well.",
                 "Compare that chain's step size and tuning with the others'.",
@@ -158,7 +158,7 @@ def _doubt(
             f"Too few effective draws to judge: {size:.0f} for {label}, where {size / share:.0f} are needed.",
             _MORE_DRAWS,
         )
-    if (spread := tests.resolution(yardstick).spread) > MAX_SPREAD_MISSED:
+    if (spread := tests.resolution(reference).spread) > MAX_SPREAD_MISSED:
         return (
             f"Too few effective draws to judge the spread: an error of {percent(rounded_up(spread))} could be missed.",
             "Run the chains for longer. If HMC's draws hop from side to side, jitter its path length.",
@@ -166,20 +166,20 @@ def _doubt(
     return None
 
 
-def _notes(evidence: Evidence, yardstick: Yardstick) -> list[str]:
+def _notes(batch: BatchSummary, reference: Reference) -> list[str]:
     notes = []
-    if evidence.divergences:
-        notes.append(f"{evidence.divergences:,} of the {evidence.size:,} transitions diverged.")
-    if evidence.repeats > 1.2:
-        notes.append(f"A typical draw appears {evidence.repeats:.2g} times, so the errors are widened to match.")
-    if evidence.size > evidence.kept.size:
-        notes.append(f"The verdict used {evidence.size:,} draws; the first {evidence.kept.size:,} are kept.")
-    for label in evidence.kept.columns:
-        gauge = yardstick.gauges[label]
+    if batch.divergences:
+        notes.append(f"{batch.divergences:,} of the {batch.size:,} transitions diverged.")
+    if batch.repeats > 1.2:
+        notes.append(f"A typical draw appears {batch.repeats:.2g} times, so the errors are widened to match.")
+    if batch.size > batch.kept.size:
+        notes.append(f"The verdict used {batch.size:,} draws; the first {batch.kept.size:,} are kept.")
+    for label in batch.kept.columns:
+        binned = reference.marginals[label]
         # The 0.5% and 99.5% quantiles.
-        for bound, near in zip(gauge.marginal.support(), gauge.edges[[14, -15]], strict=True):
-            if abs(bound - near) < 0.1 * gauge.unit and not (
-                gauge.marginal.discrete or (bound == 0 and label == yardstick.posterior.scale)
+        for bound, near in zip(binned.marginal.support(), binned.edges[[14, -15]], strict=True):
+            if abs(bound - near) < 0.1 * binned.unit and not (
+                binned.marginal.discrete or (bound == 0 and label == reference.posterior.scale)
             ):
                 notes.append(f"The posterior of {label} is pressed against its bound at {bound:g}.")
     return notes

@@ -9,19 +9,19 @@ import pymc as pm
 
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
-from truepost.models import counts, hierarchical, normal, regression, two_groups
-from truepost.models.blueprint import Blueprint, data_name
-from truepost.models.prepared import Prepared
+from truepost.models.compiled import CompiledModel
+from truepost.models.families import counts, hierarchical, normal, regression, two_groups
+from truepost.models.template import ModelTemplate, data_name
 
-MOST_MODELS_KEPT = 32
+MAX_MODELS_KEPT = 32
 
-_FAMILIES: dict[str, Callable[[Case], Blueprint]] = {
-    "normal": normal.blueprint,
+_FAMILIES: dict[str, Callable[[Case], ModelTemplate]] = {
+    "normal": normal.template,
     "binomial": counts.beta_binomial,
     "poisson": counts.gamma_poisson,
-    "two-groups": two_groups.blueprint,
-    "regression": regression.blueprint,
-    "hierarchical": hierarchical.blueprint,
+    "two-groups": two_groups.template,
+    "regression": regression.template,
+    "hierarchical": hierarchical.template,
 }
 # A kept model holds the data of its latest case, so threads must not share one.
 _kept = threading.local()
@@ -32,7 +32,7 @@ def pymc_model(case: Case) -> pm.Model:
     return case.data.model(case.prior) if hasattr(case.data, "model") else _blueprint(case).plain()
 
 
-def prepare(case: Case, own_model: Any = None) -> Prepared:
+def prepare(case: Case, own_model: Any = None) -> CompiledModel:
     """The model, ready to evaluate and sample. Cases of one shape share their compiled code.
 
     `own_model` stands in for ours: a ``pm.Model``, or a function from the case to one.
@@ -43,19 +43,19 @@ def prepare(case: Case, own_model: Any = None) -> Prepared:
             model = model(case) if signature(model).parameters else model()
         if not isinstance(model, pm.Model):
             raise InputError(f"The model must be a pm.Model, not {type(model).__name__}.")
-        return Prepared(model)
-    blueprint = _blueprint(case)
-    models: dict[Any, Prepared] = vars(_kept).setdefault("models", {})
-    prepared = models.pop(blueprint.key, None) or Prepared(*blueprint.reusable())
-    models[blueprint.key], prepared.blueprint = prepared, blueprint
-    if len(models) > MOST_MODELS_KEPT:
+        return CompiledModel(model)
+    template = _blueprint(case)
+    models: dict[Any, CompiledModel] = vars(_kept).setdefault("models", {})
+    compiled = models.pop(template.key, None) or CompiledModel(*template.reusable())
+    models[template.key], compiled.template = compiled, template
+    if len(models) > MAX_MODELS_KEPT:
         del models[next(iter(models))]
-    for name, value in blueprint.arrays.items():
-        prepared.model[data_name(name)].set_value(value)
-    return prepared
+    for name, value in template.arrays.items():
+        compiled.model[data_name(name)].set_value(value)
+    return compiled
 
 
-def _blueprint(case: Case) -> Blueprint:
+def _blueprint(case: Case) -> ModelTemplate:
     if case.data.family not in _FAMILIES:
         raise InputError(f"The family {case.data.family!r} does not define model(self, prior).")
     return _FAMILIES[case.data.family](case)

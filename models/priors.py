@@ -8,7 +8,7 @@ from typing import Any
 
 import pymc as pm
 
-from truepost.cases.distributions import Distribution
+from truepost.cases.priors.distributions import Distribution
 
 # For each prior of a mean: its argument that is a position, then the one that is a length.
 _POSITION_AND_LENGTH = {
@@ -31,7 +31,7 @@ _TYPICAL_SCALE: dict[str, Callable[[Distribution], float]] = {
 
 
 @dataclass(frozen=True)
-class Ruler:
+class Standardization:
     """Samples x as (x − centre)/unit. Only the coordinates change: x has the prior that is named."""
 
     centre: Any
@@ -52,7 +52,7 @@ class Ruler:
 
 
 def compromise(mean: float, error: float, prior_mean: float, prior_sd: float) -> tuple[float, float]:
-    """A rough centre and unit for a ruler: the data's and the prior's, weighted by precision."""
+    """A rough centre and unit for a standardization: the data's and the prior's, weighted by precision."""
     share = 1 / (1 + (prior_sd / error) ** 2)
     return mean + share * (prior_mean - mean), 1 / math.hypot(1 / error, 1 / prior_sd)
 
@@ -95,7 +95,7 @@ class Term:
             guess = typical(self.declared) if typical else abs(arguments.get("sigma", arguments.get("beta", 1))) or 1
         return self.inside(guess, 0.05 * self.inside(guess, 0))
 
-    def mean_ruler(self, mean: float, error: float, sigma: float) -> tuple[float, float]:
+    def mean_standardization(self, mean: float, error: float, sigma: float) -> tuple[float, float]:
         """The centre and unit for a mean that the data put at `mean` ± `error`."""
         if self.declared.name in _POSITION_AND_LENGTH:
             position, length = (self.declared.arguments[key] for key in _POSITION_AND_LENGTH[self.declared.name])
@@ -118,7 +118,7 @@ class Term:
             return scale
         return getattr(pm, self.declared.name)(self.name, **arguments, initval=start)
 
-    def write_mean(self, given: SimpleNamespace, ruler: Ruler, sigma: Any = None) -> Any:
+    def write_mean(self, given: SimpleNamespace, standardization: Standardization, sigma: Any = None) -> Any:
         if self.declared.kind.pymc:
             return self.declared.kind.pymc(self.name, **self.declared.arguments)
         arguments = self._arguments(given)
@@ -126,4 +126,4 @@ class Term:
         positions = {key: arguments.pop(key) for key in (position, *_BOUNDS) if key in arguments}
         lengths = {length: arguments.pop(length) * (sigma if self.declared.per_sigma else 1)} if length else {}
         family = getattr(pm, self.declared.name)
-        return ruler.variable(self.name, family, position=positions, length=lengths, **arguments)
+        return standardization.variable(self.name, family, position=positions, length=lengths, **arguments)

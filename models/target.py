@@ -4,8 +4,8 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from truepost.cases.arrays import Array
-from truepost.models.prepared import Prepared
+from truepost.cases.validation import Array
+from truepost.models.compiled import CompiledModel
 
 
 class Target:
@@ -20,7 +20,7 @@ class Target:
     """
 
     def __init__(self, model: pm.Model) -> None:
-        self._prepared = Prepared(model)
+        self._prepared = CompiledModel(model)
         self.dimension, self.start = self._prepared.dimension, self._prepared.start()
         point, logp, gradient = self._prepared.density_graph()
         self._function = pm.compile([point], [logp, gradient])

@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 
 from truepost.comparisons.phrases import to_unit
-from truepost.comparisons.portrait import Answer, Description
-from truepost.reports.tables import NOTHING, Table, in_sd, span, spans
+from truepost.comparisons.summaries.plot_data import Answer, Description
+from truepost.reports.tables import NOTHING, TextTable, in_sd, span, spans
 
 
-def exact_values(answer: Answer) -> Table:
+def exact_values(answer: Answer) -> TextTable:
     described = {**answer.parameters, "new y": answer.predictive, "new y, prior": answer.prior_predictive}
     level = f"{100 * answer.level:g}%"
-    return Table(
+    return TextTable(
         ["", "Mean", "SD", f"{level} equal-tailed", f"{level} highest-density"],
         [[label, *_described(found)] for label, found in described.items() if found],
     )
@@ -37,7 +37,7 @@ def exact_findings(answer: Answer) -> list[str]:
     return lines + answer.notes
 
 
-def side_by_side(answers: Sequence[Answer]) -> Table:
+def side_by_side(answers: Sequence[Answer]) -> TextTable:
     lines = {}
     for label in dict.fromkeys(label for answer in answers for label in answer.parameters):
         cells = [_described(a.parameters[label]) if label in a.parameters else [NOTHING] * 3 for a in answers]
@@ -48,7 +48,7 @@ def side_by_side(answers: Sequence[Answer]) -> Table:
     for null in answers[0].log_bayes_factors:
         lines[f"Bayes factor against {null}"] = [_factor(a.log_bayes_factors[null]) for a in answers]
     lines["Log evidence"] = ["none" if a.log_evidence is None else f"{a.log_evidence:.4f}" for a in answers]
-    return Table(["", *(answer.case for answer in answers)], [[title, *own] for title, own in lines.items()])
+    return TextTable(["", *(answer.case for answer in answers)], [[title, *own] for title, own in lines.items()])
 
 
 def _described(found: Description) -> list[str]:

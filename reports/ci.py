@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from truepost.comparisons.records import Verdict
 from truepost.reports import tables
 from truepost.reports.run import Run
-from truepost.reports.tables import MARKS, Table
+from truepost.reports.tables import MARKS, TextTable
 
 JUNIT_MARK, MARKDOWN_MARK = '<testsuites name="truepost"', "## truepost: "
 
@@ -69,7 +69,7 @@ def markdown(run: Run) -> bytes:
     return "\n".join([*lines, ""]).encode()
 
 
-def markdown_table(table: Table) -> list[str]:
+def markdown_table(table: TextTable) -> list[str]:
     rules = [":--" if at < table.text_columns else "--:" for at in range(len(table.headings))]
     rows = [
         [f"{MARKS[cell]} {cell}" if isinstance(cell, Verdict) else _escaped(cell) for cell in row]

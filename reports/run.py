@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from truepost.comparisons.portrait import Answer
 from truepost.comparisons.records import Calibration, Record, Verdict, worst
+from truepost.comparisons.summaries.plot_data import Answer
 
 FORMAT, FORMAT_VERSION = "truepost-run", 1
 _LIBRARIES = "truepost pymc pytensor nutpie numba arviz arviz-stats numpy scipy xarray numpyro jax"

@@ -3,7 +3,7 @@
 report.html, results.json       replaced only once the new run is whole
 draws-ID/                       one for each run; the earlier ones go when a later one ends
     plan.json                   lists the only files that truepost may delete there
-    NAME.json, NAME.nc          one cell's record and figures' data, and its draws
+    NAME.json, NAME.nc          one task's record and figures' data, and its draws
 """
 
 import hashlib
@@ -19,8 +19,8 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from truepost.cases.errors import InputError
-from truepost.comparisons.portrait import Portrait
 from truepost.comparisons.records import Record, Verdict
+from truepost.comparisons.summaries.plot_data import PlotData
 from truepost.reports.files import PARTIAL, refuse_foreign, write_whole, writing
 from truepost.reports.run import FORMAT, FORMAT_VERSION, Run, library_versions, to_json
 
@@ -30,9 +30,9 @@ _FILE_NAME = re.compile(r"[\w-]+", re.ASCII)
 
 
 @dataclass(frozen=True)
-class SavedCell:
+class SavedTask:
     record: Record | None
-    portrait: Portrait | None
+    plot_data: PlotData | None
     has_draws: bool = False
 
 
@@ -66,7 +66,7 @@ def refuse_to_replace(inputs: Sequence[Path], folder: Path) -> None:
 
 
 class RunWriter:
-    """Saves cells as they end, into a subfolder of its own."""
+    """Saves tasks as they end, into a subfolder of its own."""
 
     def __init__(self, folder: Path, seed: int | None, files: Sequence[str]) -> None:
         self.folder, self.files = folder, list(files)
@@ -82,24 +82,24 @@ class RunWriter:
         self.own.mkdir()
         write_whole(self.own / _PLAN, to_json(self.plan))
 
-    def save(self, name: str, cell: SavedCell, netcdf: bytes | None) -> None:
+    def save(self, name: str, task: SavedTask, netcdf: bytes | None) -> None:
         if netcdf is not None:
             write_whole(self.own / f"{name}.nc", netcdf)
-        fields = msgspec.json.encode(cell, enc_hook=lambda number: number.item()).removeprefix(b"{")
+        fields = msgspec.json.encode(task, enc_hook=lambda number: number.item()).removeprefix(b"{")
         write_whole(self.own / f"{name}.json", _seal(fields, netcdf) + fields)
 
-    def reuse(self, name: str) -> SavedCell | None:
-        """Take over the same cell from an earlier run with the same libraries, if that left it finished and whole."""
+    def reuse(self, name: str) -> SavedTask | None:
+        """Take over the same task from an earlier run with the same libraries, if that left it finished and whole."""
         for subfolder, plan in self.earlier:
             if name in plan.files and plan.versions == self.plan.versions:
                 with suppress(InputError, OSError):
-                    cell = read_cell(subfolder, name)
-                    netcdf = (subfolder / f"{name}.nc").read_bytes() if cell.has_draws else None
+                    task = read_task(subfolder, name)
+                    netcdf = (subfolder / f"{name}.nc").read_bytes() if task.has_draws else None
                     seal, comma, fields = (subfolder / f"{name}.json").read_bytes().partition(b",")
                     whole = seal + comma == _seal(fields, netcdf)
-                    if whole and cell.record and cell.record.verdict is not Verdict.ERROR:
-                        self.save(name, cell, netcdf)
-                        return cell
+                    if whole and task.record and task.record.verdict is not Verdict.ERROR:
+                        self.save(name, task, netcdf)
+                        return task
         return None
 
     def finish(self, run: Run, page: str) -> Run:
@@ -140,7 +140,7 @@ def holds_calibration(folder: Path) -> bool:
 
 
 def read_run(path: Path) -> tuple[Run, Path]:
-    """A saved run, given its folder or its results.json, and the subfolder of its cells."""
+    """A saved run, given its folder or its results.json, and the subfolder of its tasks."""
     file = path if path.is_file() else path / RESULTS
     if not file.is_file():
         advice = " A run was begun there: finish it with --resume." if _plans(path) else ""
@@ -160,13 +160,13 @@ def read_run(path: Path) -> tuple[Run, Path]:
     return run, file.parent / run.folder
 
 
-def read_cell(subfolder: Path, name: str) -> SavedCell:
-    return _read(subfolder / f"{name}.json", SavedCell)
+def read_task(subfolder: Path, name: str) -> SavedTask:
+    return _read(subfolder / f"{name}.json", SavedTask)
 
 
 def read_saved_draws(subfolder: Path, name: str) -> Any:
-    """The cell's draws as a DataTree, or None if it has none."""
-    if not read_cell(subfolder, name).has_draws:
+    """The task's draws as a DataTree, or None if it has none."""
+    if not read_task(subfolder, name).has_draws:
         return None
     import xarray as xr
 
@@ -199,6 +199,6 @@ def _plans(folder: Path) -> list[tuple[Path, _Plan]]:
     return sorted(plans, key=lambda pair: -pair[1].number)
 
 
-def _seal(cell: bytes, netcdf: bytes | None) -> bytes:
-    """The start of a cell's JSON: a checksum of the rest of that file, and of the draws."""
-    return b'{"checksum":"%s",' % hashlib.sha256(cell + (netcdf or b"")).hexdigest().encode()
+def _seal(task: bytes, netcdf: bytes | None) -> bytes:
+    """The start of a task's JSON: a checksum of the rest of that file, and of the draws."""
+    return b'{"checksum":"%s",' % hashlib.sha256(task + (netcdf or b"")).hexdigest().encode()

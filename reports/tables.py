@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from truepost.comparisons.phrases import percent, rounded_up, to_unit
-from truepost.comparisons.portrait import Interval, Portrait
 from truepost.comparisons.records import Calibration, Record, Verdict
+from truepost.comparisons.summaries.plot_data import Interval, PlotData
 from truepost.reports.run import Run
 
 MARKS = {Verdict.PASS: "✓", Verdict.FAIL: "✗", Verdict.INCONCLUSIVE: "?", Verdict.ERROR: "!"}
@@ -14,7 +14,7 @@ NOTHING = "–"
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     headings: Sequence[str]
     rows: Sequence[Sequence[str | Verdict]]
     text_columns: int = 1
@@ -65,7 +65,7 @@ def in_sd(value: float | None) -> str:
     return NOTHING if value is None else f"{value:{'.3f' if 5e-4 <= value < 10 else '.2g'}} sd"
 
 
-def overview(records: Sequence[Record]) -> Table:
+def overview(records: Sequence[Record]) -> TextTable:
     """One row for each record, in the order of `worst_first`."""
 
     def row(record: Record) -> list[str | Verdict]:
@@ -81,10 +81,10 @@ def overview(records: Sequence[Record]) -> Table:
         ]
 
     headings = ["Case", "Sampler", "Verdict", "Largest error", "Resolution", "Time"]
-    return Table(headings, [row(records[at]) for at in worst_first(records)], 3)
+    return TextTable(headings, [row(records[at]) for at in worst_first(records)], 3)
 
 
-def estimates(record: Record, statistics: Sequence[str] = (), labels: Sequence[str] = ()) -> Table:
+def estimates(record: Record, statistics: Sequence[str] = (), labels: Sequence[str] = ()) -> TextTable:
     rows = [
         [
             f"{label}, {name}",
@@ -97,12 +97,12 @@ def estimates(record: Record, statistics: Sequence[str] = (), labels: Sequence[s
         for name, estimate in parameter.estimates.items()
         if (not statistics or name in statistics) and (not labels or label in labels)
     ]
-    return Table(["Statistic", "Exact", "Sampled", "MCSE", "Error in sd"], rows)
+    return TextTable(["Statistic", "Exact", "Sampled", "MCSE", "Error in sd"], rows)
 
 
-def intervals(record: Record, portrait: Portrait) -> Table:
+def intervals(record: Record, plot_data: PlotData) -> TextTable:
     rows = []
-    for panel in portrait.panels:
+    for panel in plot_data.panels:
         if (parameter := record.parameters.get(panel.label)) and panel.sampled_densest:
             low, high = parameter.estimates["2.5%"], parameter.estimates["97.5%"]
             unit = parameter.unit
@@ -118,10 +118,10 @@ def intervals(record: Record, portrait: Portrait) -> Table:
                     span(panel.sampled_densest, unit),
                 ],
             ]
-    return Table(["95% interval", "Exact", "Sampled"], rows)
+    return TextTable(["95% interval", "Exact", "Sampled"], rows)
 
 
-def arviz_summary(record: Record) -> Table:
+def arviz_summary(record: Record) -> TextTable:
     rows = [
         [
             label,
@@ -132,10 +132,10 @@ def arviz_summary(record: Record) -> Table:
         ]
         for label, p in record.parameters.items()
     ]
-    return Table(["Parameter", "Mean", "SD", "Bulk ESS", "Tail ESS", "R-hat"], rows)
+    return TextTable(["Parameter", "Mean", "SD", "Bulk ESS", "Tail ESS", "R-hat"], rows)
 
 
-def against_diagnostics(titles: Sequence[str], records: Sequence[Record], subject: str) -> Table:
+def against_diagnostics(titles: Sequence[str], records: Sequence[Record], subject: str) -> TextTable:
     """What R-hat and ESS said, beside the verdict."""
     rows: list[list[str | Verdict]] = [
         [
@@ -147,14 +147,14 @@ def against_diagnostics(titles: Sequence[str], records: Sequence[Record], subjec
         ]
         for title, record in zip(titles, records, strict=True)
     ]
-    return Table([subject, "truepost", "R-hat and ESS", "R-hat", "ESS"], rows, 3)
+    return TextTable([subject, "truepost", "R-hat and ESS", "R-hat", "ESS"], rows, 3)
 
 
-def traps(run: Run) -> Table:
+def traps(run: Run) -> TextTable:
     return against_diagnostics([f"{own.case}, {sampler_title(own)}" for own in run.results], run.results, "Trap")
 
 
-def ranking(records: Sequence[Record]) -> Table | None:
+def ranking(records: Sequence[Record]) -> TextTable | None:
     """Samplers by what their real error is worth per second, as a geometric mean over the cases."""
     rates: dict[str, list[tuple[float, float, bool]]] = {}
     for record in records:
@@ -174,38 +174,40 @@ def ranking(records: Sequence[Record]) -> Table | None:
         ]
         for name, (real, reported, passed) in sorted(means.items(), key=lambda item: -item[1][0])
     ]
-    return Table(["Sampler", "Real ESS per second", "ArviZ ESS per second", "Passed"], rows)
+    return TextTable(["Sampler", "Real ESS per second", "ArviZ ESS per second", "Passed"], rows)
 
 
-def ranks(found: Calibration) -> Table:
+def ranks(found: Calibration) -> TextTable:
     rows: list[list[str | Verdict]] = [
         [label, check.verdict, check.finding, f"{check.p_value:.2g}"] for label, check in found.ranks.items()
     ]
-    return Table(["Ranks of", "Verdict", "Finding", "Adjusted p"], rows, 3)
+    return TextTable(["Ranks of", "Verdict", "Finding", "Adjusted p"], rows, 3)
 
 
-def unpassed_fits(found: Calibration) -> Table:
-    return Table(["Data set", "Verdict", "Why"], [[str(number), *why] for number, why in found.not_passed.items()], 3)
+def unpassed_fits(found: Calibration) -> TextTable:
+    return TextTable(
+        ["Data set", "Verdict", "Why"], [[str(number), *why] for number, why in found.not_passed.items()], 3
+    )
 
 
-def hyperparameters(portrait: Portrait) -> Table:
+def hyperparameters(plot_data: PlotData) -> TextTable:
     rows = [
         [name, _shown(before, ".6g"), f"{after:.6g}"]
-        for name, (before, after) in portrait.problem.hyperparameters.items()
+        for name, (before, after) in plot_data.problem.hyperparameters.items()
     ]
-    return Table(["Hyperparameter", "Prior", "Posterior"], rows)
+    return TextTable(["Hyperparameter", "Prior", "Posterior"], rows)
 
 
-def shortcuts(portrait: Portrait, record: Record | None) -> Table:
+def shortcuts(plot_data: PlotData, record: Record | None) -> TextTable:
     rows = []
-    for shortcut in portrait.shortcuts:
+    for shortcut in plot_data.shortcuts:
         bounds = (f"{name} from {low:.6g} to {high:.6g}" for name, (low, high) in shortcut.bounds.items())
         rows.append([", ".join([shortcut.title, *bounds]), in_sd(shortcut.error)])
-    compared = {label for shortcut in portrait.shortcuts for label in shortcut.curves}
+    compared = {label for shortcut in plot_data.shortcuts for label in shortcut.curves}
     if record and (own := [record.parameters[label] for label in compared if label in record.parameters]):
         error = max(abs(parameter.estimates[name].error or 0) for parameter in own for name in ("5%", "95%"))
         rows.append([f"The draws of {record.sampler}", in_sd(error)])
-    return Table(["Method", "Largest error of a 5% or 95% quantile"], rows)
+    return TextTable(["Method", "Largest error of a 5% or 95% quantile"], rows)
 
 
 def span(pair: tuple[float | None, float | None], unit: float) -> str:

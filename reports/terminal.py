@@ -9,11 +9,11 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from truepost.comparisons.portrait import Answer, Problem
 from truepost.comparisons.records import Record, Verdict
+from truepost.comparisons.summaries.plot_data import Answer, Problem
 from truepost.reports import answer_tables, tables
 from truepost.reports.run import Run
-from truepost.reports.tables import MARKS, Table
+from truepost.reports.tables import MARKS, TextTable
 
 _COLOURS = {
     Verdict.PASS: "green",
@@ -22,8 +22,8 @@ _COLOURS = {
     Verdict.ERROR: "magenta",
 }
 # In a run of at most this many results, those that passed show their table of values too.
-MOST_SHOWN_IN_FULL = 2
-_MOST_ROWS = 12
+MAX_SHOWN_IN_FULL = 2
+_MAX_ROWS = 12
 # Logs and pipes have no width, and a wrapped table is hard to read or search.
 _PIPE_WIDTH = 160
 
@@ -50,7 +50,7 @@ def say(console: Console, line: str, indent: int = 0) -> None:
         console.print(" " * indent, text, sep="", soft_wrap=True)
 
 
-def print_table(console: Console, table: Table) -> None:
+def print_table(console: Console, table: TextTable) -> None:
     shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for at, heading in enumerate(table.headings):
         shown.add_column(_text(heading), justify="left" if at < table.text_columns else "right", overflow="fold")
@@ -68,7 +68,7 @@ def print_record(console: Console, record: Record, *, values: bool = True) -> No
     console.print()
     if values and record.parameters:
         worst = sorted(record.parameters, key=lambda label: -abs(record.parameters[label].estimates["50%"].error or 0))
-        print_table(console, tables.estimates(record, ("mean", "sd", "5%", "95%"), worst[: _MOST_ROWS // 4]))
+        print_table(console, tables.estimates(record, ("mean", "sd", "5%", "95%"), worst[: _MAX_ROWS // 4]))
 
 
 def record_text(record: Record) -> str:
@@ -98,7 +98,7 @@ def print_run(console: Console, run: Run) -> None:
             f" {found.worst_dataset}",
         )
     else:
-        few = len(run.results) <= MOST_SHOWN_IN_FULL
+        few = len(run.results) <= MAX_SHOWN_IN_FULL
         for at in reversed(tables.worst_first(run.results)):
             record = run.results[at]
             if few or record.verdict is not Verdict.PASS or record.evidence:

@@ -34,9 +34,9 @@ def cli(tmp_path, monkeypatch, capfd):
 @pytest.fixture(autouse=True)
 def _registries_restored():
     """What one test registers must not show in another."""
-    from truepost.cases.distributions import KINDS
     from truepost.cases.loading import FAMILIES
-    from truepost.models.samplers import SAMPLERS
+    from truepost.cases.priors.distributions import KINDS
+    from truepost.models.samplers.registry import SAMPLERS
 
     before = [(registry, dict(registry)) for registry in (KINDS, FAMILIES, SAMPLERS)]
     yield

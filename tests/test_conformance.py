@@ -8,10 +8,10 @@ from scipy import special, stats
 from support import EXAMPLES
 
 import truepost as tp
-from truepost.cases.distributions import KINDS
 from truepost.cases.family import FAMILIES
+from truepost.cases.priors.distributions import KINDS
 from truepost.catalogue import ENTRIES
-from truepost.comparisons.density import check_density
+from truepost.comparisons.checks.log_density import check_density
 from truepost.models.build import prepare
 
 DATA = tp.Summary(6, 3.0, 1.5)

@@ -7,12 +7,12 @@ from typer import Argument, Exit, Option
 
 from truepost.cli.options import (
     AllFigures,
+    CaseOptions,
     Json,
     Names,
     Out,
     Output,
     Plugins,
-    Problem,
     Sampling,
     Seed,
     Targets,
@@ -43,7 +43,7 @@ def validate(
     targets: Targets = None,
     *,
     suite: Annotated[str | None, Option(help="quick (the default), full or traps.")] = None,
-    problem: Problem,
+    problem: CaseOptions,
     sampler: Annotated[
         list[str] | None, Option(help="Repeat it for several, or say all.  [default: pm.sample]")
     ] = None,
@@ -53,9 +53,9 @@ def validate(
     names: Names = None,
     sampling: Sampling,
     seed: Seed = None,
-    workers: Annotated[int | None, Option(help="Cells at once.  [default: one for each core]")] = None,
+    workers: Annotated[int | None, Option(help="Tasks at once.  [default: one for each core]")] = None,
     scheduler: Annotated[str | None, Option(help="Run on the Dask scheduler at this address.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Keep the cells that an interrupted run finished.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Keep the tasks that an interrupted run finished.")] = False,
     out: Out = DEFAULT_OUT,
     all_figures: AllFigures = False,
     output: Output,
@@ -81,7 +81,7 @@ def validate(
 def exact(
     targets: Targets = None,
     *,
-    problem: Problem,
+    problem: CaseOptions,
     level: Annotated[float, Option(help="Of the intervals.")] = 0.95,
     probability: Annotated[list[str] | None, Option(help='As in "mu > 80", or "y > 80" for a new observation.')] = None,
     null: Annotated[list[str] | None, Option(help="The Bayes factor against this point null, as in mu=35.")] = None,
@@ -91,22 +91,22 @@ def exact(
     json: Json = False,
 ) -> None:
     """Show the exact posterior, with no sampling."""
-    from truepost.analytic.solve import exact_posterior
+    from truepost.analytic.families.normal.routes import exact_posterior
     from truepost.cli import inputs, outputs
-    from truepost.comparisons.answers import Questions, answer
+    from truepost.comparisons.summaries.exact import Questions, answer
 
     cases = inputs.cases(targets or [], problem)
     questions = Questions(level, probability or (), null or (), grid, inputs.grid_bounds(bounds))
     solved = [(case, exact_posterior(case)) for case in cases]
     answers = [answer(*pair, questions, lenient=len(cases) > 1) for pair in solved]
     if out is not None:
-        from truepost.comparisons.portray import portray
+        from truepost.comparisons.summaries.curves import build_plot_data
         from truepost.reports.run import Run
         from truepost.saving import save_answers
 
         with outputs.progress("Drawing"):
-            portraits = [portray(*pair, grid=own.grid) for pair, own in zip(solved, answers, strict=True)]
-            save_answers(Run(answers=answers, command=inputs.command_line()), portraits, out)
+            plot_data_list = [build_plot_data(*pair, grid=own.grid) for pair, own in zip(solved, answers, strict=True)]
+            save_answers(Run(answers=answers, command=inputs.command_line()), plot_data_list, out)
     outputs.finish_answers(answers, out, json)
 
 
@@ -118,7 +118,7 @@ def check(
     ],
     *,
     case: Annotated[str | None, Option(help="A built-in case, or a study file with one case.")] = None,
-    problem: Problem,
+    problem: CaseOptions,
     names: Names = None,
     only: Annotated[
         list[str] | None, Option(help="Check just this parameter, and leave out the rest. Repeat it for several.")
@@ -133,7 +133,7 @@ def check(
     from dataclasses import replace
 
     from truepost import api
-    from truepost.cases.draw_files import read_draws
+    from truepost.cases.io.draws.files import read_draws
     from truepost.cli import inputs, outputs
     from truepost.reports.run import Run
     from truepost.reports.store import refuse_to_replace
@@ -158,7 +158,7 @@ def check(
 def calibrate(
     targets: Targets = None,
     *,
-    problem: Problem,
+    problem: CaseOptions,
     datasets: Annotated[int, Option(help="How many to draw from the prior.")] = 200,
     dataset: Annotated[
         int | None,
@@ -174,22 +174,22 @@ def calibrate(
     output: Output,
 ) -> None:
     """Fit many data sets drawn from the prior, and check each."""
-    from truepost.calibrating import calibrate_cell
+    from truepost.calibrating import calibrate_task
     from truepost.cli import inputs, outputs
-    from truepost.models.samplers import CALIBRATION_SAMPLER
+    from truepost.models.samplers.registry import CALIBRATION_SAMPLER
     from truepost.reports.store import holds_calibration
-    from truepost.runs import Options, plan_cells
+    from truepost.runs import Options, plan_tasks
 
     outputs.check(output)
     job = inputs.one_job(targets or [], problem)
     options = Options(out, [sampler] if sampler else (), vars(sampling), seed, default_sampler=CALIBRATION_SAMPLER)
-    cell = inputs.only(plan_cells([job], options), "sampler")
+    task = inputs.only(plan_tasks([job], options), "sampler")
     # The rerun of one data set must replace neither the calibration nor its summaries.
     if dataset is not None and holds_calibration(out):
         out /= f"dataset-{dataset}"
     command = inputs.command_line(without=("--junit", "--markdown"))
     with outputs.progress("Fitting data sets") as advance:
-        results = calibrate_cell(cell, datasets, out, only=dataset, command=command, progress=advance)
+        results = calibrate_task(task, datasets, out, only=dataset, command=command, progress=advance)
     outputs.finish(results.run, out, output)
 
 

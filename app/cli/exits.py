@@ -23,8 +23,8 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**options: Any) -> None:
         from truepost.cases.errors import InputError
-        from truepost.comparisons.failures import describe_failure
-        from truepost.models.interrupts import interruptible
+        from truepost.comparisons.running.failures import describe_failure
+        from truepost.models.samplers.interrupts import interruptible
 
         try:
             with interruptible():

@@ -14,9 +14,9 @@ from truepost.cases.case import Case
 from truepost.cases.errors import InputError
 from truepost.cases.study import CaseEntry
 from truepost.catalogue import ENTRIES, load_suite
-from truepost.cli.options import Problem
+from truepost.cli.options import CaseOptions
 from truepost.plugins import PythonFile, load_plugin
-from truepost.problems import Job, alternative_priors, cases_of, jobs_named, with_distinct_names
+from truepost.study import Job, alternative_priors, cases_of, jobs_named, with_distinct_names
 
 DEFAULT_SUITE = "quick"
 _CONNECT_SECONDS = 10
@@ -26,12 +26,12 @@ def load_plugins(paths: Sequence[Path] | None) -> list[PythonFile]:
     return [load_plugin(path) for path in paths or []]
 
 
-def jobs(targets: Sequence[str], problem: Problem) -> list[Job]:
+def jobs(targets: Sequence[str], problem: CaseOptions) -> list[Job]:
     plugins = load_plugins(problem.plugin)
     return [replace(job, plugins=[*plugins, *job.plugins]) for job in _jobs(targets, problem)]
 
 
-def _jobs(targets: Sequence[str], problem: Problem) -> list[Job]:
+def _jobs(targets: Sequence[str], problem: CaseOptions) -> list[Job]:
     """Built-in names take --prior and --form in place of their own."""
     priors = alternative_priors(problem.prior or [])
 
@@ -48,7 +48,7 @@ def _jobs(targets: Sequence[str], problem: Problem) -> list[Job]:
     return [job for target in targets or [None] for job in from_options(target)]  # type: ignore[list-item]
 
 
-def jobs_to_validate(targets: Sequence[str], suite: str | None, problem: Problem) -> list[Job]:
+def jobs_to_validate(targets: Sequence[str], suite: str | None, problem: CaseOptions) -> list[Job]:
     if targets or _describes_a_case(problem):
         if suite is not None:
             raise InputError("Give either --suite or cases of your own choice, not both.")
@@ -57,11 +57,11 @@ def jobs_to_validate(targets: Sequence[str], suite: str | None, problem: Problem
     return [Job(case, built_in=True, plugins=plugins) for case in load_suite(suite or DEFAULT_SUITE)]
 
 
-def cases(targets: Sequence[str], problem: Problem) -> list[Case]:
+def cases(targets: Sequence[str], problem: CaseOptions) -> list[Case]:
     return [job.case for job in with_distinct_names(_at_least_one(targets, problem))]
 
 
-def one_job(targets: Sequence[str], problem: Problem) -> Job:
+def one_job(targets: Sequence[str], problem: CaseOptions) -> Job:
     return only(_at_least_one(targets, problem), "case")
 
 
@@ -112,14 +112,14 @@ def dask_executor(address: str | None) -> Iterator[Executor | None]:
         yield client.get_executor(pure=False)
 
 
-def _at_least_one(targets: Sequence[str], problem: Problem) -> list[Job]:
+def _at_least_one(targets: Sequence[str], problem: CaseOptions) -> list[Job]:
     if not (found := jobs(targets, problem)):
         raise InputError("Name a problem: a built-in case such as tapwater, a study file, --data or --summary.")
     return found
 
 
-def _describes_a_case(problem: Problem) -> bool:
-    return replace(problem, plugin=None) != Problem()
+def _describes_a_case(problem: CaseOptions) -> bool:
+    return replace(problem, plugin=None) != CaseOptions()
 
 
 def _pair(text: str, option: str, example: str) -> tuple[str, str]:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from truepost.cases.distributions import KINDS
 from truepost.cases.family import FAMILIES
+from truepost.cases.priors.distributions import KINDS
 from truepost.catalogue import ENTRIES, SUITES
 from truepost.cli.outputs import print_json
-from truepost.models.samplers import SAMPLERS
+from truepost.models.samplers.registry import SAMPLERS
 from truepost.reports import terminal
-from truepost.reports.tables import Table
+from truepost.reports.tables import TextTable
 
 _ROLES = {
     "mean": "mu",
@@ -41,4 +41,4 @@ def show(json: bool) -> None:
     for title, entries in listing.items():
         headings = [title.capitalize(), *(key.capitalize() for key in list(entries[0])[1:])]
         rows = [[words.get(value, value) for value in entry.values()] for entry in entries]
-        terminal.print_table(console, Table(headings, rows, len(headings)))
+        terminal.print_table(console, TextTable(headings, rows, len(headings)))

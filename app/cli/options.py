@@ -29,7 +29,7 @@ AllFigures = Annotated[bool, Option("--all-figures", help="Every figure for ever
 
 
 @dataclass(frozen=True)
-class Problem:
+class CaseOptions:
     data: Annotated[
         str | None, Option(help="A CSV, TSV, xlsx or Parquet file, or - for standard input.", metavar="FILE")
     ] = None

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from truepost.cli.exits import Finished
 from truepost.cli.options import Output
-from truepost.comparisons.portrait import Answer
 from truepost.comparisons.records import Record, Verdict, worst
+from truepost.comparisons.summaries.plot_data import Answer
 from truepost.reports import tables, terminal
 from truepost.reports.run import Run, as_expected, to_json
 
@@ -79,7 +79,7 @@ def finish_diff(difference: "Difference", json: bool) -> None:
         console = terminal.make_console()
         if difference.versions:
             rows = [[name, old or "none", new or "none"] for name, (old, new) in difference.versions.items()]
-            terminal.print_table(console, tables.Table(["Library", "Old", "New"], rows, 3))
+            terminal.print_table(console, tables.TextTable(["Library", "Old", "New"], rows, 3))
         for change in difference.changes:
             terminal.say(
                 console,

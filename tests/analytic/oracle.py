@@ -13,7 +13,7 @@ import mpmath
 import numpy as np
 from scipy.special import ndtr
 
-from truepost.cases.normal import separate_priors
+from truepost.cases.families.normal import separate_priors
 
 LEVELS = np.array([0.001, 0.025, 0.5, 0.975, 0.999])
 POWERS = {"sigma": 1, "tau": 1, "sigma2": 2, "phi": -2}

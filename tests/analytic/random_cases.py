@@ -3,8 +3,8 @@
 import math
 
 from truepost.cases.case import Case
-from truepost.cases.hierarchical import Estimates
-from truepost.cases.normal import Summary
+from truepost.cases.families.hierarchical import Estimates
+from truepost.cases.families.normal import Summary
 
 NORMAL_MEANS = ("Normal", "Normal*", "Flat")
 OTHER_MEANS = (

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from truepost.analytic.solve import exact_posterior
+from truepost.analytic.families.normal.routes import exact_posterior
 from truepost.cases.case import Case
-from truepost.cases.counts import Binomial, Poisson
-from truepost.cases.hierarchical import Estimates
-from truepost.cases.normal import Summary
-from truepost.cases.regression import Regression
-from truepost.cases.two_groups import TwoGroups
+from truepost.cases.families.counts import Binomial, Poisson
+from truepost.cases.families.hierarchical import Estimates
+from truepost.cases.families.normal import Summary
+from truepost.cases.families.regression import Regression
+from truepost.cases.families.two_groups import TwoGroups
 
 from . import oracle
 

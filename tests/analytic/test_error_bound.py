@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from truepost.analytic.solve import exact_posterior
+from truepost.analytic.families.normal.routes import exact_posterior
 from truepost.cases.errors import AccuracyError, ImproperPosteriorError
 
 from . import oracle

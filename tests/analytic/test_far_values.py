@@ -7,13 +7,13 @@ import mpmath
 import numpy as np
 import pytest
 
-from truepost.analytic.solve import exact_posterior
+from truepost.analytic.families.normal.routes import exact_posterior
 from truepost.cases.case import Case
-from truepost.cases.counts import Binomial
 from truepost.cases.errors import AccuracyError
-from truepost.cases.hierarchical import Estimates
-from truepost.cases.normal import Summary
-from truepost.cases.two_groups import TwoGroups
+from truepost.cases.families.counts import Binomial
+from truepost.cases.families.hierarchical import Estimates
+from truepost.cases.families.normal import Summary
+from truepost.cases.families.two_groups import TwoGroups
 
 
 @pytest.fixture(autouse=True)

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from truepost.analytic.any_mean import AnyMeanPosterior
-from truepost.analytic.densities import density_of
-from truepost.analytic.normal_mean import NormalMeanPosterior
-from truepost.analytic.normal_sample import Sample
-from truepost.analytic.scale_axis import ScalePrior
-from truepost.analytic.solve import exact_posterior
-from truepost.cases import distributions
+from truepost.analytic.distributions.priors import density_of
+from truepost.analytic.families.normal.general import AnyMeanPosterior
+from truepost.analytic.families.normal.likelihood import Sample
+from truepost.analytic.families.normal.routes import exact_posterior
+from truepost.analytic.families.normal.semiconjugate import NormalMeanPosterior
+from truepost.analytic.quadrature.scale_axis import ScalePrior
 from truepost.cases.case import Case
 from truepost.cases.errors import AccuracyError, ImproperPosteriorError, InputError
-from truepost.cases.normal import Summary
+from truepost.cases.families.normal import Summary
+from truepost.cases.priors import distributions
 
 from . import oracle
 

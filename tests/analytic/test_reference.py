@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from truepost.analytic.classroom_grid import ClassroomGrid
-from truepost.analytic.solve import exact_posterior
+from truepost.analytic.families.normal.routes import exact_posterior
+from truepost.analytic.grid_approximation import ClassroomGrid
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
-from truepost.cases.hierarchical import Estimates
-from truepost.cases.normal import Summary
+from truepost.cases.families.hierarchical import Estimates
+from truepost.cases.families.normal import Summary
 
 REFERENCE = json.loads(Path(__file__).with_name("reference_values.json").read_text())
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from truepost.analytic.solve import exact_posterior
+from truepost.analytic.families.normal.routes import exact_posterior
 from truepost.cases.case import Case
-from truepost.cases.distributions import register_distribution
 from truepost.cases.errors import AccuracyError
-from truepost.cases.hierarchical import Estimates
-from truepost.cases.normal import Summary
+from truepost.cases.families.hierarchical import Estimates
+from truepost.cases.families.normal import Summary
+from truepost.cases.priors.distributions import register_distribution
 
 LEVELS = np.array([0.001, 0.025, 0.3, 0.5, 0.7, 0.975, 0.999])
 POWERS = {"sigma": 1, "sigma2": 2, "phi": -2, "tau": 1, "tau2": 2}

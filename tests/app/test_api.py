@@ -56,4 +56,4 @@ def test_results_pickle_without_what_made_them(tmp_path):
     assert (copy.record, copy.figure("ecdf").axes[0].get_title()) == (result.record, "mu")
     assert (copy.draws.posterior["mu"] == tapwater_draws(1)["mu"]).all()
     loaded = pickle.loads(pickle.dumps(tp.load_run(copy.save(tmp_path).parent)))
-    assert (loaded.verdict, loaded[0].portrait) == (result.verdict, result.portrait)
+    assert (loaded.verdict, loaded[0].plot_data) == (result.verdict, result.plot_data)

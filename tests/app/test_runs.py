@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import truepost as tp
-from truepost.models.samplers import SAMPLERS
+from truepost.models.samplers.registry import SAMPLERS
 
 PLUGIN = """
 import os, pathlib, time
@@ -73,7 +73,7 @@ def test_a_plugin_that_plants_a_bug_in_pm_sample_fails_the_default_run(cli, monk
 
 
 def test_workers_take_up_a_sitecustomize_and_pymc_s_nuts_starts_processes_there(cli, monkeypatch):
-    monkeypatch.setattr("truepost.comparisons.workers.core_count", lambda: 2)
+    monkeypatch.setattr("truepost.comparisons.running.workers.core_count", lambda: 2)
     monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
     counted = """
 import sys
@@ -93,16 +93,16 @@ if "--process-name" in sys.orig_argv:
 
 
 def test_each_study_keeps_its_own_seed():
-    from truepost.problems import jobs_named
-    from truepost.runs import Options, describe_run, plan_cells
+    from truepost.runs import Options, describe_run, plan_tasks
+    from truepost.study import jobs_named
 
     for seed in (1, 2):
         Path(f"{seed}.toml").write_text(f'seed = {seed}\n[[case]]\nbuiltin = "binomial"')
     jobs = [*jobs_named("1.toml"), *jobs_named("2.toml"), *jobs_named("tapwater")]
-    cells = plan_cells(jobs, Options(Path()))
+    cells = plan_tasks(jobs, Options(Path()))
     assert [cell.run_seed for cell in cells] == [1, 2, 1]
     assert "--seed" not in describe_run(cells, "truepost validate").command
-    assert [cell.run_seed for cell in plan_cells(jobs, Options(Path(), seed=5))] == [5, 5, 5]
+    assert [cell.run_seed for cell in plan_tasks(jobs, Options(Path(), seed=5))] == [5, 5, 5]
 
 
 def test_resume_repeats_a_cell_whose_plugin_changed(cli):
@@ -182,11 +182,11 @@ def test_results_do_not_depend_on_order_workers_or_executor():
 
 
 def test_all_means_every_installed_sampler():
-    from truepost.problems import jobs_named
-    from truepost.runs import Options, plan_cells
+    from truepost.runs import Options, plan_tasks
+    from truepost.study import jobs_named
 
     SAMPLERS["numpyro"] = replace(SAMPLERS["numpyro"], requires="no_such_package")
-    names = [cell.sampler.name for cell in plan_cells(jobs_named("tapwater"), Options(Path(), ["all"]))]
+    names = [cell.sampler.name for cell in plan_tasks(jobs_named("tapwater"), Options(Path(), ["all"]))]
     assert names == [
         "pm.sample",
         "nutpie",

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pytest
 import xarray as xr
 
-from truepost.cases.chains import as_chains, refuse_weights
-from truepost.cases.draw_files import read_draws
 from truepost.cases.errors import DataError
+from truepost.cases.io.draws.chains import as_chains, refuse_weights
+from truepost.cases.io.draws.files import read_draws
 
 RNG = np.random.default_rng(0)
 MU, THETA = RNG.normal(size=(3, 20)).round(6), RNG.normal(size=(3, 20, 2)).round(6)
@@ -214,5 +214,7 @@ def test_what_only_looks_like_weights_is_kept():
 
 
 def test_the_import_is_light():
-    code = "import sys, truepost.cases.chains; print({'polars', 'arviz_base', 'pymc', 'zarr'} & set(sys.modules))"
+    code = (
+        "import sys, truepost.cases.io.draws.chains; print({'polars', 'arviz_base', 'pymc', 'zarr'} & set(sys.modules))"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

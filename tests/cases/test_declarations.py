@@ -10,17 +10,17 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from truepost.cases import distributions
 from truepost.cases.case import Case
-from truepost.cases.counts import Binomial, Poisson
 from truepost.cases.errors import DataError, InputError, PriorError
+from truepost.cases.families.counts import Binomial, Poisson
+from truepost.cases.families.hierarchical import Estimates
+from truepost.cases.families.normal import Rows, Summary
+from truepost.cases.families.regression import Regression
+from truepost.cases.families.two_groups import TwoGroups
 from truepost.cases.family import FAMILIES
-from truepost.cases.hierarchical import Estimates
 from truepost.cases.loading import data_from_file, data_from_summary
-from truepost.cases.normal import Rows, Summary
-from truepost.cases.priors import Prior
-from truepost.cases.regression import Regression
-from truepost.cases.two_groups import TwoGroups
+from truepost.cases.priors import distributions
+from truepost.cases.priors.prior import Prior
 
 
 @pytest.mark.parametrize(

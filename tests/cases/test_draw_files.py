@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from truepost.cases.chains import as_chains, recorded_together, refuse_weights
-from truepost.cases.draw_files import read_draws
 from truepost.cases.errors import DataError
+from truepost.cases.io.draws.chains import as_chains, recorded_together, refuse_weights
+from truepost.cases.io.draws.files import read_draws
 
 MU = [[1.5, 2.5, 3.5], [4.5, 5.5, 6.5]]
 DRAWS = [(chain, draw, value) for chain, values in enumerate(MU) for draw, value in enumerate(values)]

@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from truepost.cases import files
 from truepost.cases.errors import DataError
+from truepost.cases.io import files
 from truepost.cases.loading import data_from_file
 
 VALUES = [1.5, 20.25, -3.0]
@@ -181,7 +181,7 @@ def test_random_text_never_crashes(saved):
 
 def test_limits(saved, tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(files.LARGEST_FILE + 1)
+        file.truncate(files.MAX_FILE + 1)
     with pytest.raises(DataError, match="limit of 2 GiB"):
         read(tmp_path / "huge.csv")
     with pytest.raises(DataError, match="limit is 200,000,000 cells"):

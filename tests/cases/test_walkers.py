@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from truepost.cases.chains import as_chains
+from truepost.cases.io.draws.chains import as_chains
 
 
 def autoregressive(rng, coefficients, shape):

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import truepost as tp
-from truepost.comparisons.calibration import check_ranks
+from truepost.comparisons.checks.sbc import check_ranks
 
 CASE = tp.Case(tp.Binomial(6, 9), "p ~ Beta(2, 2)")
 

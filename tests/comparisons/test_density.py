@@ -6,7 +6,7 @@ from pytensor.compile.ops import wrap_py
 from pytensor.gradient import grad_scale
 
 import truepost as tp
-from truepost.comparisons.density import check_density
+from truepost.comparisons.checks.log_density import check_density
 from truepost.models.build import prepare
 
 Y = [34.0, 61.0, 48.5, 90.2, 55.0]

@@ -9,8 +9,8 @@ import pytest
 from support import EXAMPLES
 
 import truepost as tp
-from truepost.comparisons.settings import Cell, Settings, fingerprint
-from truepost.models.samplers import SAMPLERS
+from truepost.comparisons.running.task import Settings, Task, fingerprint
+from truepost.models.samplers.registry import SAMPLERS
 
 # As truepost 0.1.0 saved them; `diff` pairs results by these.
 SAVED = {
@@ -38,7 +38,7 @@ class Held(tp.Data):
 
 
 def key(data=1, prior="Reference", sampler="nutpie"):
-    return Cell(tp.Case(Held(data), prior), SAMPLERS[sampler], Settings(), 1).key
+    return Task(tp.Case(Held(data), prior), SAMPLERS[sampler], Settings(), 1).key
 
 
 @pytest.mark.parametrize(
@@ -87,15 +87,15 @@ def test_changed_code_shows(source):
 def test_keys_are_the_same_in_every_process():
     code = f"""
 import runpy, truepost as tp
-from truepost.comparisons.settings import Cell, Settings
-from truepost.models.samplers import SAMPLERS
+from truepost.comparisons.running.task import Task, Settings
+from truepost.models.samplers.registry import SAMPLERS
 from scipy import stats
 waits = runpy.run_path({str(EXAMPLES / "waiting_times.py")!r})["WaitingTimes"]
 runpy.run_path({str(EXAMPLES / "own_sampler.py")!r})
 frozen = stats.norm(0, 1)
 tp.register_sampler("mine", lambda name: name in {{"a", "b", "c"}} and frozen.rvs() and stats.t)
 cases = tp.Case(waits([1, 2]), "rate ~ Gamma(2, 10)"), *tp.load_suite("quick")
-print([Cell(case, sampler, Settings(), 1).key for case in cases for sampler in SAMPLERS.values()])
+print([Task(case, sampler, Settings(), 1).key for case in cases for sampler in SAMPLERS.values()])
 """
     one, other = (
         subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": seed})

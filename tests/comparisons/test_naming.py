@@ -4,7 +4,7 @@ import xarray as xr
 from support import tapwater_draws
 
 import truepost as tp
-from truepost.comparisons.matching import find_draws
+from truepost.comparisons.draws.matching import find_draws
 
 REGRESSION = tp.exact("regression")
 POINT = REGRESSION.sample((2, 50), seed=1)
@@ -113,7 +113,12 @@ def test_two_forms_of_the_scale_must_agree(rounded):
 
 def test_what_repeats_a_parameter_is_not_passed_over():
     draws = tapwater_draws(1)
-    assert tp.check({"sigma": 9 * draws["sigma"], "sigma2": draws["sigma"] ** 2}, "tapwater", only=["sigma", "sigma2"]).verdict == "fail"
+    assert (
+        tp.check(
+            {"sigma": 9 * draws["sigma"], "sigma2": draws["sigma"] ** 2}, "tapwater", only=["sigma", "sigma2"]
+        ).verdict
+        == "fail"
+    )
     groups = tp.exact("two-groups").sample((4, 1000), seed=1)
     difference = groups["mu"][..., 0] - groups["mu"][..., 1]
     assert tp.check(groups | {"difference": difference.round(3)}, "two-groups").verdict == "pass"

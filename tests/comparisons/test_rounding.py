@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import truepost as tp
-from truepost.comparisons.rounding import spacing_of
+from truepost.comparisons.draws.rounding import spacing_of
 
 ROUNDINGS = {
     "6 digits": lambda x: np.char.mod("%.6g", x).astype(float),

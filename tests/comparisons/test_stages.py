@@ -4,9 +4,9 @@ import pytest
 from support import tapwater_draws
 
 import truepost as tp
-from truepost.comparisons.matching import find_draws
-from truepost.comparisons.stages import LARGEST_BATCH, Plan, judge_in_stages
-from truepost.comparisons.yardstick import Yardstick
+from truepost.comparisons.draws.matching import find_draws
+from truepost.comparisons.running.sequential import MAX_BATCH, Plan, judge_in_stages
+from truepost.comparisons.statistics.reference import Reference
 from truepost.testing import assert_posterior
 
 POSTERIOR = tp.exact("tapwater")
@@ -21,7 +21,7 @@ def staged(shifts, **plan):
         point = tapwater_draws(seed, 4, draws)
         return find_draws({**point, "mu": point["mu"] + 3.004 * next(shifts)}, POSTERIOR)
 
-    return judge_in_stages(source, Yardstick(POSTERIOR), Plan(1000, 1, **plan)).record, sizes
+    return judge_in_stages(source, Reference(POSTERIOR), Plan(1000, 1, **plan)).record, sizes
 
 
 def test_a_fluke_is_cleared_by_a_fresh_larger_sample():
@@ -44,8 +44,8 @@ def test_sampling_goes_on_in_bounded_batches_until_the_resolution_is_met():
     record, sizes = staged(itertools.repeat(0), resolution=0.006)
     assert record.verdict == "pass"
     assert record.resolution.coarsest <= 0.006
-    assert record.total_draws == 4 * sum(sizes) > LARGEST_BATCH
-    assert 2 * 4 * max(sizes) <= LARGEST_BATCH
+    assert record.total_draws == 4 * sum(sizes) > MAX_BATCH
+    assert 2 * 4 * max(sizes) <= MAX_BATCH
     assert record.efficiency.saved_draws < record.total_draws
 
 
@@ -108,7 +108,7 @@ def test_a_short_top_up_batch_discards_nothing(seed):
         sizes.append(64 * draws)
         return find_draws(tapwater_draws(own_seed, 64, draws), POSTERIOR)
 
-    record = judge_in_stages(source, Yardstick(POSTERIOR), Plan(50, seed, 0.1)).record
+    record = judge_in_stages(source, Reference(POSTERIOR), Plan(50, seed, 0.1)).record
     assert (record.verdict, record.total_draws) == ("pass", sum(sizes))
     assert len(sizes) > 1
 

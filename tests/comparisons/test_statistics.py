@@ -6,13 +6,18 @@ from arviz_stats.base import array_stats
 from scipy import stats
 from support import autoregressive
 
-from truepost.comparisons.autocorrelation import autocorrelation_times, indicator_times, order_shows, times_between_runs
-from truepost.comparisons.chains import Chains
-from truepost.comparisons.far_tails import Visits
-from truepost.comparisons.scoring import norm_scores
-from truepost.comparisons.significance import variance_deviation
-from truepost.comparisons.windows import worst_window
-from truepost.comparisons.yardstick import BIN_PROBABILITIES, BIN_SCORES, EDGE_SCORES
+from truepost.comparisons.draws.chains import Chains
+from truepost.comparisons.statistics.autocorrelation import (
+    autocorrelation_times,
+    indicator_times,
+    order_shows,
+    times_between_runs,
+)
+from truepost.comparisons.statistics.far_tails import Visits
+from truepost.comparisons.statistics.normal_scores import norm_scores
+from truepost.comparisons.statistics.reference import BIN_PROBABILITIES, BIN_SCORES, EDGE_SCORES
+from truepost.comparisons.statistics.significance import variance_deviation
+from truepost.comparisons.statistics.windows import worst_window
 
 
 @pytest.mark.parametrize("lengths", [[2000] * 4, [30_000], [9000, 100, 2500, 20], [300] * 64])

@@ -230,7 +230,7 @@ def test_independent_runs_take_their_error_from_the_spread_between_runs():
 @pytest.mark.parametrize("seed", range(12))
 def test_the_ecdf_figure_never_contradicts_the_verdict(seed):
     result = check(changed("mu", lambda x: x + 0.015 * seed * MU[1], seed))
-    ecdf = next(panel.ecdf for panel in result.portrait.panels if panel.label == "mu")
+    ecdf = next(panel.ecdf for panel in result.plot_data.panels if panel.label == "mu")
     outside = np.any((np.array(ecdf.difference) < ecdf.lower) | (np.array(ecdf.difference) > ecdf.upper))
     assert result.verdict == "fail" or not outside
     assert outside or seed < 11

@@ -10,10 +10,10 @@ from scipy import optimize, stats
 from support import TAPWATER_PRIOR
 
 import truepost as tp
-from truepost.comparisons.density import check_density
+from truepost.comparisons.checks.log_density import check_density
 from truepost.models.build import prepare
-from truepost.models.request import Request
-from truepost.models.samplers import SAMPLERS
+from truepost.models.samplers.registry import SAMPLERS
+from truepost.models.samplers.request import Request
 
 NOISE = np.random.default_rng(1).standard_normal(5000)
 
@@ -104,10 +104,10 @@ def test_a_bug_in_nutpie_s_compiler_fails(monkeypatch, sampler):
 def test_single_precision_gives_a_verdict_and_no_false_accusation():
     code = """
 import truepost as tp
-from truepost.comparisons.density import check_density
+from truepost.comparisons.checks.log_density import check_density
 from truepost.models.build import prepare
 result = tp.validate("tapwater", seed=1, draws=1000)
-print(result.verdict, result.density.agrees, len(result.portrait.predictives))
+print(result.verdict, result.density.agrees, len(result.plot_data.predictives))
 print(*(check_density(prepare(case), tp.exact(case)).agrees for case in tp.load_suite("quick")))
 shifted = tp.Case(tp.load_case("tapwater").data, "NormalGamma(m0=36, n0=25, s2_0=156.25, v0=24)")
 print(check_density(prepare(shifted), tp.exact("tapwater")).agrees)

@@ -7,7 +7,8 @@ import pytest
 from support import tapwater_draws
 
 import truepost as tp
-from truepost.reports import ci, figures
+from truepost.reports import ci
+from truepost.reports.figures import catalogue as figures
 from truepost.reports.run import Run
 from truepost.saving import save_results
 
@@ -91,7 +92,7 @@ def test_figures_are_one_call_and_can_be_saved(results, tmp_path):
 
 def test_a_plot_that_arviz_can_t_draw_does_not_cost_the_verdict(results, monkeypatch):
     monkeypatch.setattr("arviz.plot_trace", None)
-    pictures = {picture.name: picture for picture in figures.render(results[0].portrait, results[0].draws)}
+    pictures = {picture.name: picture for picture in figures.render(results[0].plot_data, results[0].draws)}
     assert "could not draw" in pictures["trace"].caption
     assert pictures["rank"].tiles
 

@@ -20,7 +20,7 @@ def result():
 
 @pytest.fixture
 def folder(result, tmp_path, monkeypatch):
-    monkeypatch.setattr("truepost.reports.page.SMALL_RUN", 0)
+    monkeypatch.setattr("truepost.reports.html.SMALL_RUN", 0)
     return result.save(tmp_path / "run").parent
 
 
@@ -30,7 +30,7 @@ def contents(folder):
 
 def test_a_run_opens_whole(result, folder):
     [loaded] = tp.load_run(folder)
-    assert (loaded.record, loaded.portrait) == (result.record, result.portrait)
+    assert (loaded.record, loaded.plot_data) == (result.record, result.plot_data)
     [file] = folder.rglob("*.nc")
     np.testing.assert_array_equal(az.from_netcdf(file).posterior["mu"], tapwater_draws(1, 2, 400)["mu"])
     saved = json.loads((folder / "results.json").read_text(encoding="utf-8"))

@@ -1,0 +1,1 @@
+"""A normal sample under separate priors on its mean and scale."""

@@ -1,0 +1,115 @@
+"""Two independent normal-gamma posteriors, and the difference of their means (Behrens–Fisher).
+
+Each mean is m + a·Z·√(v/X) with X ~ χ²_v. Given the share B = X₁/(X₁ + X₂) ~ Beta(v₁/2, v₂/2), the
+difference is a Student t on v₁ + v₂ degrees of freedom, with squared scale
+(v₁a₁²/B + v₂a₂²/(1 − B)) / (v₁ + v₂). The adaptive grid integrates over the log odds of B.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from truepost.analytic.core import CLOSED_FORM_ERROR
+from truepost.analytic.distributions.base import Marginal
+from truepost.analytic.distributions.beta import log_density_of_log_odds, odds_axis, odds_of_beta
+from truepost.analytic.distributions.mixture import Mixture
+from truepost.analytic.distributions.special import log_student_t
+from truepost.analytic.families.normal_gamma import NormalGammaPosterior
+from truepost.analytic.posterior import Posterior
+from truepost.analytic.quadrature.tabulated import Tabulated
+from truepost.cases.parameters import MU, SIGMA
+from truepost.cases.validation import Array, Point
+
+
+class TwoGroupsPosterior(Posterior):
+    method = "closed form, with adaptive quadrature for the difference"
+
+    def __init__(self, groups: Sequence[NormalGammaPosterior], labels: Sequence[str]) -> None:
+        self.groups, self.group_labels = groups, labels
+        self.parameters = [replace(own, coords={"group": labels}) for own in (MU, SIGMA)]
+        self.derived = {"difference": lambda point: point["mu"][..., 0] - point["mu"][..., 1]}
+        first, second = (group.log_evidence for group in groups)
+        self.log_evidence = None if first is None or second is None else first + second
+        self.observations = sum(group.observations for group in groups)
+
+    @cached_property
+    def _odds_and_error(self) -> tuple[Tabulated, float]:
+        """Put off, since a vague prior's difference may be out of reach when the rest of it is not."""
+        return odds_of_beta(self.groups[0].now.v / 2, self.groups[1].now.v / 2)
+
+    @cached_property
+    def numerical_error(self) -> float:  # type: ignore[override]
+        return CLOSED_FORM_ERROR + self._odds_and_error[1]
+
+    def marginal(self, name: str, index: int | None = None) -> Marginal:
+        return self._difference(0) if index is None else self.groups[index][name]
+
+    @cached_property
+    def predictive(self) -> Marginal:
+        return self._difference(1)
+
+    def _difference(self, new_observations: int) -> Marginal:
+        first, second = (group.now for group in self.groups)
+        one, two = (now.squares * (1 / now.n + new_observations) for now in (first, second))
+        table = self._odds_and_error[0]
+        t, weights = table.rule()
+        odds, v = table.axis.offset(t), first.v + second.v
+        scales = np.sqrt((one * (1 + 1 / odds) + two * (1 + odds)) / v)
+        centre, fewest = first.m - second.m, min(first.v, second.v)
+        mean = centre if fewest > 1 else math.nan
+        variance = one / (first.v - 2) + two / (second.v - 2) if fewest > 2 else math.inf
+        return Mixture(weights, centre, np.zeros(1), scales, lambda: (mean, variance), v)
+
+    def _log_density_of(self, label: str, value: float) -> float:
+        """Far from its centre the difference draws on shares of little mass, so it gets a grid of its own."""
+        if label != "difference":
+            return super()._log_density_of(label, value)
+        first, second = (group.now for group in self.groups)
+        one, two, v = first.squares / first.n, second.squares / second.n, first.v + second.v
+        gap, shapes = np.longdouble(value) - first.m + second.m, (first.v / 2, second.v / 2)
+        with np.errstate(all="ignore"):
+            squares = float(gap**2) + one + two
+        # Beyond these odds one group's scale spans the gap, and the t density falls as that scale grows.
+        axis = odds_axis(*shapes, (shapes[0] + 0.5, shapes[1] + 0.5), [one / squares, squares / two])
+
+        def log_density(t: Array) -> Array:
+            odds = axis.offset(t)
+            scale = np.sqrt((one * (1 + 1 / odds) + two * (1 + odds)) / v)
+            total = log_density_of_log_odds(*shapes, t) + log_student_t(gap / scale, v) - np.log(scale)
+            return np.asarray(total, dtype=t.dtype)
+
+        return axis.log_total(log_density)
+
+    def _split(self, point: Point) -> list[tuple[NormalGammaPosterior, Point]]:
+        return [(group, {name: point[name][..., at] for name in self.names}) for at, group in enumerate(self.groups)]
+
+    def logpdf(self, point: Point) -> Array:
+        return np.asarray(sum(group.logpdf(own) for group, own in self._split(point)))
+
+    def to_scores(self, point: Point) -> Array:
+        scores = np.stack([group.to_scores(own) for group, own in self._split(point)], -1)
+        return scores.reshape(*scores.shape[:-2], 4)
+
+    def from_scores(self, scores: Array) -> Point:
+        points = [group.from_scores(scores[..., at::2]) for at, group in enumerate(self.groups)]
+        return {name: np.stack([point[name] for point in points], -1) for name in self.names}
+
+    @cached_property
+    def prior(self) -> Posterior | None:
+        shared = self.groups[0].prior
+        return (
+            TwoGroupsPosterior([shared, shared], self.group_labels)
+            if isinstance(shared, NormalGammaPosterior)
+            else None
+        )
+
+    @property
+    def hyperparameters(self) -> Mapping[str, float]:
+        return {
+            f"{name}[{label}]": value
+            for label, group in zip(self.group_labels, self.groups, strict=True)
+            for name, value in group.hyperparameters.items()
+        }

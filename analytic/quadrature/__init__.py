@@ -1,0 +1,1 @@
+"""Adaptive quadrature, with a bound on its error."""

@@ -1,0 +1,1 @@
+"""Each family's data, and the priors that it takes."""

@@ -1,0 +1,88 @@
+"""Linear regression with normal errors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from truepost.cases.errors import DataError, PriorError
+from truepost.cases.family import Data, register_family
+from truepost.cases.priors.prior import Prior
+from truepost.cases.validation import Array, Point, floats, labels
+
+if TYPE_CHECKING:
+    from truepost.cases.io.table import Table
+
+MAX_COEFFICIENTS = 120
+
+
+@register_family
+@dataclass(frozen=True, eq=False)
+class Regression(Data):
+    """Responses `y` and predictors `x`: a matrix, a DataFrame or a mapping from names to columns.
+
+    A first coefficient named "intercept" is added unless `intercept` is False.
+    """
+
+    x: Any
+    y: Any
+    names: Any = None
+    intercept: bool = True
+
+    family = "regression"
+    likelihood = "y ~ Normal(X @ beta, sigma)"
+    columns = "y, then each predictor"
+    predicted = "a new y at the predictors' means"
+    forms = ("plain",)
+
+    def __post_init__(self) -> None:
+        if self.intercept not in (True, False):
+            raise DataError(f"intercept must be True or False, not {self.intercept!r}.")
+        names = self.names
+        if isinstance(self.x, Mapping):
+            names, x = list(self.x), floats("x", list(self.x.values()), 2).T
+        else:
+            names = getattr(self.x, "columns", None) if names is None else names
+            x = floats("x", self.x, None)
+            x = x.reshape(len(x), -1)
+        y = floats("y", self.y)
+        if len(x) != len(y):
+            raise DataError(f"x has {len(x)} rows but y has {len(y)}.")
+        if x.shape[1] + self.intercept > MAX_COEFFICIENTS:
+            raise DataError(f"A regression may have at most {MAX_COEFFICIENTS} coefficients.")
+        self._set(x=x, y=y, names=labels("x", names, x.shape[1]))
+        labels("The coefficients", self.coefficients, len(self.coefficients))
+
+    @property
+    def coefficients(self) -> tuple[str, ...]:
+        return ("intercept", *self.names) if self.intercept else tuple(self.names)
+
+    @property
+    def design(self) -> Array:
+        """The design matrix, with a column for each coefficient."""
+        return np.column_stack([np.ones(len(self.y))] * self.intercept + [self.x])
+
+    def check_prior(self, prior: Prior) -> None:
+        joint = prior.require_joint("NormalInverseGamma", "Reference")
+        for name, value in joint.arguments.items():
+            if isinstance(value, tuple) and len(value) != len(self.coefficients):
+                raise PriorError(
+                    f"{name} has {len(value)} entries for the {len(self.coefficients)} coefficients "
+                    f"({', '.join(self.coefficients)})."
+                )
+
+    def describe(self) -> str:
+        return f"{len(self.y):,} rows, {len(self.coefficients)} coefficients"
+
+    def observations(self) -> Array:
+        return np.asarray(self.y)
+
+    def simulate(self, truth: Point, rng: np.random.Generator) -> "Regression":
+        y = rng.normal(self.design @ truth["beta"], float(truth["sigma"]))
+        return Regression(self.x, y, self.names, self.intercept)
+
+    @classmethod
+    def from_table(cls, table: "Table", columns: Sequence[str]) -> "Regression":
+        y, *predictors = table.read(cls.expect_columns(columns, 2, MAX_COEFFICIENTS))
+        return cls(np.column_stack(predictors), y, columns[1:])

@@ -1,0 +1,1 @@
+"""Reads other programs' draws, from files or from memory."""

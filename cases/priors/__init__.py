@@ -1,0 +1,1 @@
+"""Priors as declarations, with no mathematics."""

@@ -1,0 +1,120 @@
+"""A prior: one distribution for each parameter, or a joint one for all."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from truepost.cases.errors import PriorError, listed, unknown
+from truepost.cases.parameters import Parameter
+from truepost.cases.priors.distributions import KINDS, Distribution, DistributionType, Known
+from truepost.cases.priors.text import JOINT, read_distribution, read_statements
+
+type PriorLike = str | Distribution | DistributionType | Prior | Mapping[str, Any] | Sequence[PriorLike]
+
+
+@dataclass(frozen=True, repr=False)
+class Prior:
+    """Distributions by parameter name."""
+
+    terms: Mapping[str, Distribution]
+
+    @classmethod
+    def read(cls, given: PriorLike) -> "Prior":
+        """Gather a text, typed objects, a mapping from parameter names, or a list of those."""
+        terms: dict[str, Distribution] = {}
+        for parameter, distribution in _statements(given):
+            if parameter in terms:
+                raise PriorError(f"{parameter or 'The model'} is given two priors.")
+            if parameter == JOINT and "joint" not in distribution.kind.roles:
+                raise PriorError(f"Say which parameter has this prior, as in 'mu ~ {distribution}'.")
+            terms[parameter] = distribution
+        if not terms:
+            raise PriorError("No prior is given. Try 'Reference', or 'mu ~ Normal(178, 20)' and the like.")
+        if JOINT in terms and len(terms) > 1:
+            raise PriorError(f"{terms[JOINT].name} covers every parameter, so no other prior can join it.")
+        return cls(terms)
+
+    @property
+    def joint(self) -> Distribution | None:
+        return self.terms.get(JOINT)
+
+    def __getitem__(self, parameter: str) -> Distribution:
+        return self.terms[parameter]
+
+    def require(self, **allowed: Sequence[str]) -> None:
+        """Check that exactly these parameters have priors, each of one of the kinds named for it."""
+        if self.joint is not None:
+            raise PriorError(f"{self.joint.name} does not fit here. Give a prior for {listed(allowed)}.")
+        for parameter, distribution in self.terms.items():
+            if parameter not in allowed:
+                raise PriorError(unknown("parameter", parameter, allowed))
+            if distribution.name not in allowed[parameter]:
+                raise PriorError(
+                    f"{parameter} can't have a {distribution.name} prior. Choose from: {listed(allowed[parameter])}."
+                )
+        if missing := [parameter for parameter in allowed if parameter not in self.terms]:
+            raise PriorError(f"{missing[0]} has no prior. Add one, as in '{missing[0]} ~ ...'.")
+
+    def of_scale(self, scale: Parameter) -> tuple[str, float]:
+        """The form of `scale` that has the prior, and its power, in a model whose other parameter is mu."""
+        for parameter in self.terms:
+            if parameter not in (JOINT, "mu", *scale.forms):
+                raise PriorError(unknown("parameter", parameter, ("mu", *scale.forms)))
+        given = [name for name in scale.forms if name in self.terms] or [scale.name]
+        if len(given) > 1:
+            raise PriorError(f"{' and '.join(given)} are the same scale: give a prior for only one.")
+        return given[0], scale.forms[given[0]]
+
+    def require_joint(self, *names: str) -> Distribution:
+        """Check that the prior is a joint one of the kinds named, and return it."""
+        if self.joint is None or self.joint.name not in names:
+            raise PriorError(f"This model takes one of these joint priors: {listed(names)}.")
+        return self.joint
+
+    def lines(self) -> list[str]:
+        """The prior as texts that read back as the same prior."""
+        return [
+            f"{parameter} ~ {distribution}" if parameter != JOINT else str(distribution)
+            for parameter, distribution in self.terms.items()
+        ]
+
+    def __repr__(self) -> str:
+        return "; ".join(self.lines())
+
+
+def kinds_for(role: str) -> list[str]:
+    """The names of the distributions that can be the prior of a "mean" or of a "scale"."""
+    return [name for name, kind in KINDS.items() if role in kind.roles]
+
+
+def require_positive_support(parameter: str, distribution: Distribution) -> None:
+    if distribution.arguments.get("lower", 0) < 0:
+        raise PriorError(f"{parameter} is a scale and can't be negative, but {distribution} allows that.")
+
+
+def _statements(given: Any) -> Iterator[tuple[str, Distribution]]:
+    if isinstance(given, str):
+        yield from read_statements(given)
+    elif isinstance(given, Prior):
+        yield from given.terms.items()
+    elif isinstance(given, Mapping):
+        yield from ((str(parameter), _distribution(value)) for parameter, value in given.items())
+    elif isinstance(given, list | tuple):
+        for part in given:
+            yield from _statements(part)
+    else:
+        yield JOINT, _distribution(given)
+
+
+def _distribution(value: Any) -> Distribution:
+    match value:
+        case Distribution():
+            return value
+        case DistributionType():
+            return value()
+        case str():
+            return read_distribution(value)
+        case Real():
+            return Known(value)
+    raise PriorError(f"A prior is a text, a truepost distribution or a list of those, not {value!r}.")

@@ -1,0 +1,126 @@
+"""The map from a model's unconstrained space to the posterior's parameters, and back.
+
+The way back is Newton's method, and the Jacobian is numerical. So nothing is taken on trust from the
+model but its log density and its variables, and any parameterisation will do.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from truepost.analytic.posterior import Posterior
+from truepost.cases.validation import Array
+from truepost.comparisons.draws.matching import match_variables
+
+MAX_NEWTON_STEPS = 40
+_STEP_LENGTHS = np.array([1, 2, 4, 16, 0.5, 0.25, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9])
+# Sixth-order central differences.
+_STENCIL = {1: 45 / 60, -1: -45 / 60, 2: -9 / 60, -2: 9 / 60, 3: 1 / 60, -3: -1 / 60}
+
+
+class Model(Protocol):
+    dimension: int
+
+    @property
+    def epsilon(self) -> float: ...
+    @property
+    def size(self) -> int: ...
+    def start(self) -> Array: ...
+    def log_density(self, points: Array) -> Array: ...
+    def gradient(self, points: Array) -> Array | None: ...
+    def variables(self, points: Array) -> dict[str, Array]: ...
+
+
+class Chart:
+    """A *point* is a row of the model's coordinates, and its *values* are a row of the posterior's labels."""
+
+    def __init__(self, model: Model, posterior: Posterior, names: Mapping[str, str]) -> None:
+        self.model, self.posterior, self.names, self.labels = model, posterior, names, posterior.labels
+        self.single = model.epsilon > 1e-10
+        # A bound of 0 counts as this large, since floats lose digits just short of underflow.
+        self._tiny = 1e-30 if self.single else 1e-287
+        self.units = np.array([posterior[label].unit for label in self.labels])
+        self.low, self.high = np.array([posterior[label].support() for label in self.labels]).T
+
+    def columns(self, points: Array) -> dict[str, Array]:
+        found = match_variables(self.model.variables(points[None]), self.posterior, self.names)
+        return {label: values[0] ** (1 / power) for label, (values, power) in found.items()}
+
+    def values(self, points: Array) -> Array:
+        return self.stacked(self.columns(points))
+
+    def stacked(self, columns: Mapping[str, Array]) -> Array:
+        return np.column_stack([np.ravel(columns[label]) for label in self.labels])
+
+    def named(self, values: Array) -> dict[str, Array]:
+        return self.posterior.by_name(dict(zip(self.labels, values.T, strict=True)))
+
+    def from_scores(self, scores: Array) -> Array:
+        return self.stacked(self.posterior.by_label(self.posterior.from_scores(scores)))
+
+    def inside(self, values: Array, digits: float = 0.0) -> Array:
+        """Whether each row is within the exact bounds, by more than `digits` times the size of a bound."""
+        margins = digits * (np.abs(np.nan_to_num([self.low, self.high], posinf=0, neginf=0)) + self._tiny)
+        return np.asarray(((values - self.low > margins[0]) & (self.high - values > margins[1])).all(axis=1))
+
+    def exact_density(self, values: Array) -> Array:
+        """The exact log density, which is −inf beyond the bounds."""
+        density, inside = np.full(len(values), -np.inf), self.inside(values)
+        if inside.any():
+            density[inside] = self.posterior.logpdf(self.named(values[inside]))
+        return density
+
+    def model_density(self, points: Array, steps: Array) -> Array:
+        """The model's log density of the parameters, up to a constant."""
+        jacobians = _jacobians(self.values, points, np.broadcast_to(steps, points.shape), _STENCIL)
+        return np.asarray(self.model.log_density(points) - np.linalg.slogdet(jacobians)[1])
+
+    def invert(self, values: Array, start: Array, *, beyond: bool = False) -> tuple[Array, Array]:
+        """Points that map near `values`, and whether each got there. `beyond` is for values outside the bounds."""
+        straighten = partial(self._straightened, beyond=beyond)
+
+        def reach(points: Array) -> Array:
+            return straighten(self.values(points))
+
+        wanted = straighten(values)
+        units = 1.0 if beyond else np.clip(wanted.std(axis=0), 1e-3 * self.model.epsilon**0.5, 1)
+        points, distances = np.tile(start, (len(wanted), 1)), np.full(len(wanted), np.inf)
+        going, reached = np.arange(len(wanted)), reach(points)
+        for _ in range(MAX_NEWTON_STEPS):
+            here = points[going]
+            steps = (0.05 if self.single else 1e-3) * np.maximum(1, 100 * self.model.epsilon**0.5 * np.abs(here))
+            slopes = _jacobians(reach, here, steps, {1: 0.5, -1: -0.5})
+            sizes = np.abs(slopes).max(axis=2, keepdims=True)
+            inverse = np.linalg.pinv(np.nan_to_num(slopes / sizes, posinf=0, neginf=0), rcond=1e-15)
+            step = (inverse @ np.nan_to_num((wanted[going] - reached)[..., None] / sizes))[..., 0]
+            # Of several lengths of each step, the best is taken.
+            trials = here + _STEP_LENGTHS[:, None, None] * step
+            tried = reach(trials.reshape(-1, here.shape[1])).reshape(trials.shape)
+            misses = np.nan_to_num((np.abs(tried - wanted[going]) / units).sum(axis=2), nan=np.inf)
+            best = np.argmin(misses, axis=0), np.arange(len(going))
+            far = (misses[best] > 1e-7) & (misses[best] < (1 - 1e-4) * distances[going])
+            points[going], distances[going] = trials[best], misses[best]
+            going, reached = going[far], tried[best][far]
+            if not going.size:
+                break
+        return points, distances < 0.01 * len(self.labels)
+
+    def _straightened(self, values: Array, beyond: bool) -> Array:
+        """The parameters in coordinates that the usual transforms make nearly straight."""
+        if beyond:
+            return np.asarray(values / self.units)
+        bounded = np.isfinite([self.low, self.high])
+        logs = np.where(bounded[0], np.log(values - self.low), 0) - np.where(bounded[1], np.log(self.high - values), 0)
+        return np.asarray(np.where(bounded.any(axis=0), logs, values / self.units))
+
+
+def _jacobians(function: Callable[[Array], Array], points: Array, steps: Array, stencil: Mapping[int, float]) -> Array:
+    """As (point, output, coordinate)."""
+    count, size = points.shape
+    moves = steps[:, :, None] * np.eye(size)
+    moved = np.stack([points[:, None] + multiple * moves for multiple in stencil])
+    values = function(moved.reshape(-1, size)).reshape(len(stencil), count, size, size)
+    slopes = np.tensordot(list(stencil.values()), values - values[0], 1) / steps[:, :, None]
+    return np.asarray(slopes.transpose(0, 2, 1))

@@ -1,0 +1,1 @@
+"""Finds a posterior's parameters among draws."""

@@ -1,0 +1,216 @@
+"""Finds a posterior's parameters among draws, whatever form they come in."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from truepost.analytic.core import PosteriorCore
+from truepost.cases.errors import DataError, listed
+from truepost.cases.io.draws.chains import as_chains, recorded_together, refuse_weights
+from truepost.cases.io.draws.values import problem_of, variables_of
+from truepost.cases.parameters import Domain
+from truepost.cases.validation import Array
+from truepost.comparisons.draws.chains import Chains
+from truepost.comparisons.draws.draws import Draws
+from truepost.comparisons.draws.naming import Place, locate, require_found, vector_names
+from truepost.comparisons.draws.rounding import Spacing, cell_of_constant, spacing_of
+
+MAX_CHAINS = 1024
+MAX_VALUES = 200_000_000
+_KEPT_STATS = ("diverging", "energy")
+# Two forms of a parameter that differ by less than this many sd are the same to any test.
+_SAME = 1e-4
+
+
+def find_draws(
+    source: Any, posterior: PosteriorCore, names: Mapping[str, str] | None = None, only: Iterable[str] | None = None
+) -> Draws:
+    """Take the posterior's parameters from anything that `as_chains` reads.
+
+    `names` maps our names to the source's, as in ``{"mu": "mean", "phi": "tau"}``. `only` names the
+    parameters to take, and leaves out the rest.
+    """
+    names = {} if names is None else names
+    tree = as_chains(source, vector_names(posterior, names))
+    dataset = tree["posterior"].to_dataset()
+    places = locate(variables_of(dataset), posterior, names, only, dataset.coords)
+    used = {place.variable for own in places.values() for place in own}
+    refuse_weights(tree, used)
+    tree = recorded_together(tree, {own[0].variable for own in places.values()})
+    dataset = tree["posterior"].to_dataset()
+    variables, stats = variables_of(dataset), variables_of(tree["sample_stats"].to_dataset())
+    arrays = {name: _numbers(name, variables[name].values) for name in used}
+    if only is None and variables.keys() - used:
+        # One of those may be a parameter misspelt.
+        advice = " To check only a part, name it with --only, or only=[...]."
+        require_found(posterior.labels, places, variables, posterior, "There are no draws of", advice)
+    shape = next(iter(arrays.values())).shape[:2]
+    _check_size(shape, len(places))
+    _check_layout(_at(next(iter(places.values()))[0], arrays))
+    drawn = dataset["drawn"].values.astype(bool) if "drawn" in dataset.coords else np.ones(shape, dtype=bool)
+    if not (lengths := drawn.sum(axis=1)).any():
+        raise DataError("There are no draws.")
+
+    chains, columns, spacings, contradictions = Chains(lengths[lengths > 0]), {}, {}, []
+    for label, (first, *others) in places.items():
+        columns[label], spacings[label] = _as_parameter(_at(first, arrays)[drawn], first.power, chains)
+        if label in posterior.entries:
+            columns[label], spacings[label] = _in_domain(columns[label], spacings[label], label, posterior)
+        for other in others:
+            unit = posterior[label].unit if label in posterior.entries else 0
+            values, spacing = _as_parameter(_at(other, arrays)[drawn], other.power, chains)
+            slack = 4 * (spacing(values) + spacings[label](columns[label])) + _SAME * unit
+            # A form that was thinned differently is NaN in between.
+            values = np.where(np.isnan(values) & ("recorded" in tree.children), columns[label], values)
+            contradictions += _contradiction(label, columns[label], values, slack, first.variable, other.variable)
+    _explain_constants(columns, spacings, posterior)
+    contradictions += _complete(columns, spacings, posterior)
+    notes = list(tree.attrs.get("notes", []))
+    if missing := [label for label in posterior.labels if label not in columns]:
+        cause = "the draws lack" if only is None else "left out are"
+        notes.append(f"Only {listed(columns)} could be checked, each by itself: {cause} {listed(missing)}.")
+    else:
+        contradictions += _add_derived(columns, spacings, posterior)
+    kept = {name: stats[name].values[drawn] for name in _KEPT_STATS if name in stats and stats[name].shape == shape}
+    if "diverging" in kept:
+        kept["diverging"] = kept["diverging"] == 1
+    return Draws(
+        columns,
+        chains,
+        spacings,
+        kept,
+        notes,
+        stats["log_marginal_likelihood"].values if "log_marginal_likelihood" in stats else None,
+        list(variables),
+        bool(dataset.attrs.get("chains_known", True)),
+        contradictions,
+    )
+
+
+def match_variables(
+    variables: Mapping[str, Any],
+    posterior: PosteriorCore,
+    names: Mapping[str, str],
+    coords: Mapping[Any, Any] | None = None,
+) -> dict[str, tuple[Array, float]]:
+    """For each label found, its values and the power of the parameter that they are."""
+    places = locate(variables, posterior, names, None, coords)
+    return {label: (_at(own[0], variables), own[0].power) for label, own in places.items()}
+
+
+def require_every_parameter(found: Collection[str], held: Iterable[str], posterior: PosteriorCore, holder: str) -> None:
+    """Where truepost drives the sampling, a missing parameter is a slip in a name, and no choice."""
+    require_found(posterior.labels, found, held, posterior, holder)
+
+
+def _numbers(name: str, values: Array) -> Array:
+    if problem := problem_of(values):
+        raise DataError(f"The draws of {name} can't be read: {problem}")
+    return values
+
+
+def _at(place: Place, arrays: Mapping[str, Any]) -> Array:
+    values = np.asarray(arrays[place.variable])
+    if values.ndim != 2 + len(place.at):
+        raise DataError(f"The draws of {place.variable} must have the shape (chain, draw), not {values.shape}.")
+    return np.asarray(values[..., *place.at], dtype=float)
+
+
+def _as_parameter(values: Array, power: float, chains: Chains) -> tuple[Array, Spacing]:
+    spacing = spacing_of(values, power, chains.split(values))
+    # The sign is kept, so that a negative variance shows as a value outside the support.
+    with np.errstate(divide="ignore"):
+        return values if power == 1 else np.copysign(np.abs(values) ** (1 / power), values), spacing
+
+
+def _contradiction(label: str, values: Array, again: Array, slack: Array, first: str, other: str) -> list[str]:
+    with np.errstate(invalid="ignore"):
+        differing = np.flatnonzero(np.isfinite(values) & ~(np.abs(values - again) <= slack))
+    if not differing.size:
+        return []
+    return [
+        f"{other} and {first} disagree in {differing.size:,} of the {values.size:,} draws: one "
+        f"makes {label} {again[differing[0]]:.6g} where the other has {values[differing[0]]:.6g}."
+    ]
+
+
+def _in_domain(values: Array, spacing: Spacing, label: str, posterior: PosteriorCore) -> tuple[Array, Spacing]:
+    domain = posterior.entries[label][0].domain
+    if domain is Domain.CIRCULAR:
+        low = posterior[label].support()[0]
+        return (values - low) % (2 * np.pi) + low, replace(spacing, absolute=float(spacing(values).max()))
+    # Whole numbers are exact, not rounded.
+    return values, Spacing() if domain is Domain.INTEGER else spacing
+
+
+def _complete(columns: dict[str, Array], spacings: dict[str, Spacing], posterior: PosteriorCore) -> list[str]:
+    """Add the entries that the free ones imply. Check, and then drop, those that only repeat others."""
+    contradictions = []
+    for own in posterior.parameters:
+        repeated = {label: columns.pop(label) for label in own.every_entry if label in columns.keys() - own.entries}
+        if len(own.free_entries) == len(own.every_entry) or not columns.keys() >= own.free_entries.keys():
+            continue
+        whole = own.assembled(columns)
+        for label in own.entries.keys() - columns.keys():
+            step = max(float(np.median(spacings[free](columns[free]))) for free in own.free_entries)
+            columns[label], spacings[label] = whole[..., *own.entries[label]], Spacing(absolute=step)
+        for label, values in repeated.items():
+            implied = whole[..., *own.every_entry[label]]
+            if not np.all(np.abs(values - implied) <= 4 * spacings[label](values) + 1e-6 * np.abs(implied).max()):
+                contradictions.append(f"{own.name} is no {own.domain} matrix: {label} does not fit the other entries.")
+    return contradictions
+
+
+def _explain_constants(columns: dict[str, Array], spacings: dict[str, Spacing], posterior: PosteriorCore) -> None:
+    """A constant does not show its rounding. It had the other parameters' or, failing those, any that explains it."""
+    labels = [label for label in columns if label in posterior.entries and not posterior[label].discrete]
+    varied = [spacings[label] for label in labels if np.ptp(columns[label]) > 0]
+    for label in (label for label in labels if np.ptp(columns[label]) == 0):
+        value, marginal = columns[label][:1], posterior[label]
+        spacing = reduce(Spacing.coarser, varied or [cell_of_constant(float(value[0]))], spacings[label])
+        if marginal.cdf(value + spacing(value) / 2) - marginal.cdf(value - spacing(value) / 2) > 0.99:
+            spacings[label] = spacing
+
+
+def _add_derived(columns: dict[str, Array], spacings: dict[str, Spacing], posterior: PosteriorCore) -> list[str]:
+    """A derived number must follow from the parameters, and is as coarse as they are, whoever computed it."""
+    contradictions = []
+    for name, compute in posterior.derived.items():
+        with np.errstate(all="ignore"):
+            implied = compute(posterior.by_name(columns))
+            nudged = (columns | {label: columns[label] + spacings[label](columns[label])} for label in posterior.labels)
+            steps = np.nan_to_num(np.abs([compute(posterior.by_name(own)) - implied for own in nudged]), posinf=0)
+        own = spacing_of(given := columns.setdefault(name, implied))
+        slack = 4 * (own(given) + steps.sum(axis=0)) + _SAME * posterior[name].unit
+        contradictions += _contradiction(name, implied, given, slack, "the parameters", name)
+        spacings[name] = own.coarser(Spacing(absolute=float(np.quantile(steps.max(axis=0), 0.9))))
+    return contradictions
+
+
+def _check_size(shape: tuple[int, ...], columns: int) -> None:
+    chains, draws = shape
+    if chains * draws == 0:
+        raise DataError("There are no draws.")
+    if chains > MAX_CHAINS or chains > 20 * draws:
+        raise DataError(
+            f"The draws have {chains:,} chains of {draws:,}. Arrays must have the shape (chain, draw), "
+            f"with at most {MAX_CHAINS:,} chains; are these transposed?"
+        )
+    if chains * draws * columns > MAX_VALUES:
+        raise DataError(f"The draws hold more than the limit of {MAX_VALUES:,} values.")
+
+
+def _check_layout(values: Array) -> None:
+    """Independent chains have no order, so neighbours that resemble each other are really successive draws."""
+    chains, draws = values.shape
+    if chains > max(draws, 50) and draws > 1:
+        signs = np.sign(values - np.median(values))
+        between, within = (abs((own[1:] * own[:-1]).mean()) for own in (signs, signs.T))
+        if between > 0.05 + 5 / np.sqrt(values.size) + within:
+            raise DataError(
+                f"The draws look transposed: arrays must have the shape (chain, draw), and these have {chains:,} rows"
+                f" of {draws:,}."
+            )

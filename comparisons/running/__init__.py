@@ -1,0 +1,1 @@
+"""Runs samplers: in batches, in stages, and in other processes."""

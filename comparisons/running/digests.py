@@ -1,0 +1,117 @@
+"""Hashes of what things hold. A `repr` may be cut short, and a pickle names code without holding it."""
+
+import hashlib
+import secrets
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+_SCALARS = (type(None), bool, int, float, complex, str, bytes, np.generic)
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+# What Python adds to a class, and which says nothing of what it does.
+_BOOKKEEPING = frozenset(
+    {"__dict__", "__weakref__", "__slotnames__", "_abc_impl", "__dataclass_fields__", "__dataclass_params__"}
+)
+
+
+def digest(*parts: Any) -> str:
+    """Of names, numbers and data. Saved runs hold these hashes, so those of built-in data must not change."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
+            hasher.update(np.ascontiguousarray(part).data)
+        elif isinstance(getattr(type(part), "family", None), str):
+            hasher.update(digest(part.family, *vars(part).values()).encode())
+        elif all(isinstance(entry, _SCALARS) for entry in (part if isinstance(part, tuple) else [part])):
+            hasher.update(repr(part).encode() + b"\0")
+        else:
+            hasher.update(deep_digest(part).encode())
+    return hasher.hexdigest()[:16]
+
+
+def deep_digest(value: Any) -> str:
+    """Of an object and all that it refers to, the user's own code included. Libraries count by name and version."""
+    hasher, seen, waiting = hashlib.sha256(), dict[int, tuple[int, Any]](), [value]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, _SCALARS):
+            content = item if isinstance(item, bytes) else repr(item).encode()
+            hasher.update(f"{type(item).__name__} {len(content)} ".encode() + content)
+        elif id(item) in seen:
+            hasher.update(f"again {seen[id(item)][0]} ".encode())
+        else:
+            # Holding the item keeps its id from being used again. Whether equal tuples are one object is chance.
+            if not isinstance(item, tuple):
+                seen[id(item)] = len(seen), item
+            try:
+                parts = list(_parts(item))
+            except Exception:
+                # What can't be looked into, such as an open file, is never taken to be unchanged.
+                parts = [secrets.token_hex()]
+            hasher.update(f"{type(item).__name__} {len(parts)} ".encode())
+            waiting += parts
+    return hasher.hexdigest()[:16]
+
+
+def _parts(item: Any) -> Iterator[Any]:
+    kind = type(item)
+    if isinstance(item, ModuleType):
+        file = getattr(item, "__file__", None)
+        yield _library(item.__name__) or (file and Path(file).read_bytes(), _own_names(vars(item)))
+    elif isinstance(item, type | FunctionType) and (library := _library(item.__module__, item)):
+        yield from (library, item.__qualname__)
+    elif isinstance(item, type):
+        yield from (item.__bases__, {name: own for name, own in vars(item).items() if name not in _BOOKKEEPING})
+    elif isinstance(item, FunctionType):
+        used = {name: item.__globals__[name] for name in _names(item.__code__) if name in item.__globals__}
+        closed = [task.cell_contents for task in item.__closure__ or ()]
+        yield from (item.__code__, item.__defaults__, item.__kwdefaults__, closed, used, vars(item))
+    elif isinstance(item, CodeType):
+        yield from (item.co_code, item.co_consts, item.co_names, item.co_varnames)
+    elif isinstance(item, property):
+        yield item.fget
+    elif isinstance(item, staticmethod | classmethod) or (callable(item) and hasattr(item, "__wrapped__")):
+        yield item.__wrapped__
+    elif kind is np.ndarray:
+        yield from (str(item.dtype), item.shape, item.tolist() if item.dtype.hasobject else item.tobytes())
+    elif kind in (list, tuple):
+        yield from item
+    elif isinstance(item, set | frozenset):
+        yield from sorted(map(deep_digest, item))
+    elif isinstance(item, Mapping) and kind.__module__ == "builtins":
+        yield from item.items()
+    elif kind.__module__.startswith("pandas") and hasattr(item, "to_numpy"):
+        # A pickle would also hold how the columns happen to be stored.
+        yield from (item.to_numpy(), *(axis.tolist() for axis in getattr(item, "axes", ())))
+    elif isinstance(item, np.random.RandomState) and item is np.random.mtrand._rand:
+        # SciPy's distributions all refer to NumPy's global generator, whose state differs in every process.
+        yield "global"
+    else:
+        reduced = item.__reduce_ex__(4)
+        yield from (list(part) if isinstance(part, Iterator) else part for part in reduced)
+
+
+def _library(module: str | None, item: Any = None) -> tuple[str, str] | None:
+    """The name and version of an installed module, or None for the user's own."""
+    # A decorator's wrapper may borrow a library's name, so a function goes by where its code is.
+    name = (item.__globals__.get("__name__") if isinstance(item, FunctionType) else module) or ""
+    package = name.partition(".")[0]
+    file = getattr(sys.modules.get(name), "__file__", None) or ""
+    if package == "truepost" or package in sys.builtin_module_names or file.startswith(_LIBRARY_FOLDERS):
+        return name, str(getattr(sys.modules.get(package), "__version__", ""))
+    return None
+
+
+def _own_names(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in namespace.items() if not name.startswith("__")}
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant))
+    return [*code.co_names, *inner]

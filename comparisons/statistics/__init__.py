@@ -1,0 +1,1 @@
+"""The statistics of draws, and their tests."""

@@ -1,0 +1,82 @@
+"""The table of exact against sampled values, with Monte Carlo errors and ArviZ's diagnostics."""
+
+import math
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from truepost.cases.validation import Array
+from truepost.comparisons.draws.chains import Chains
+from truepost.comparisons.records import Efficiency, Estimate, ParameterSummary, finite
+from truepost.comparisons.statistics.autocorrelation import autocorrelation_times
+from truepost.comparisons.statistics.batch import BatchSummary
+from truepost.comparisons.statistics.pooled import PooledStatistics, Statistic, StatisticKind
+from truepost.comparisons.statistics.reference import BIN_SCORES, QUANTILES, BinnedMarginal, Reference
+
+_HEADLINE_STATISTICS = ("mean", "sd", "50%")
+
+
+def parameter_table(batch: BatchSummary, reference: Reference) -> dict[str, ParameterSummary]:
+    """Means and sds are of all draws; quantiles and ArviZ's diagnostics are of the kept ones."""
+    if batch.pooled is None:
+        return {}
+    return {
+        label: _parameter(label, values, batch.kept.chains, reference.marginals[label], batch.pooled)
+        for label, values in batch.kept.columns.items()
+    }
+
+
+def largest_error(parameters: dict[str, ParameterSummary]) -> float | None:
+    errors = (p.estimates[name].error for p in parameters.values() for name in _HEADLINE_STATISTICS)
+    return max((abs(error) for error in errors if error is not None), default=None)
+
+
+def efficiency(batch: BatchSummary, reference: Reference, parameters: dict[str, ParameterSummary]) -> Efficiency | None:
+    sizes = [parameter.ess_bulk for parameter in parameters.values() if parameter.ess_bulk]
+    if not sizes:
+        return None
+    squared_errors, times, rng = [], [], batch.kept.rng()
+    for label, values in batch.kept.columns.items():
+        m = BIN_SCORES[reference.marginals[label].bins(batch.kept.chains.rectangle(values), rng)]
+        squared_errors += [m.mean(axis=1) ** 2, ((m * m).mean(axis=1) - 1) ** 2 / 2]
+        times.append(autocorrelation_times(m, Chains.of_shape(1, m.shape[1]))[0])
+    real_ess = len(times[0]) / max(float(np.mean(squared_errors)), 1e-300)
+    return Efficiency(min(sizes), batch.kept.size, real_ess, np.exp(-np.log(times).mean(axis=0)).tolist())
+
+
+def _parameter(
+    label: str, values: Array, chains: Chains, binned: BinnedMarginal, pooled: PooledStatistics
+) -> ParameterSummary:
+    unit, row = binned.unit, pooled.labels.index(label)
+
+    def estimate(exact: float, sampled: float, mcse: float) -> Estimate:
+        exists = math.isfinite(exact)
+        return Estimate(
+            finite(exact), finite(sampled), finite(mcse) if exists else None, finite((sampled - exact) / unit)
+        )
+
+    first = pooled.statistics.index(Statistic(StatisticKind.LOCATION, label))
+    location_time, spread_time, *value_times = pooled.tau[first : first + 4]
+    mean, square = pooled.means[first + 2 : first + 4]
+    mean_error, square_error = np.sqrt(pooled.value_variances[row] * value_times / pooled.size)
+    sd = math.sqrt(max(square - mean**2, 0))
+    estimates = {
+        "mean": estimate(binned.moments[0], binned.median + unit * mean, unit * mean_error),
+        "sd": estimate(binned.moments[1], unit * sd, unit * square_error / (2 * sd) if sd else math.nan),
+    }
+    discrete = binned.marginal.discrete
+    quantiles = np.quantile(values, QUANTILES, method="inverted_cdf" if discrete else "linear")
+    for p, exact, density, sampled in zip(QUANTILES, *binned.quantiles, quantiles, strict=True):
+        time = max(location_time, 1) if p == 0.5 else max(location_time, spread_time, 1)
+        mcse = math.sqrt(p * (1 - p) * time / values.size) / density if density else math.nan
+        # An integer's quantile jumps by a whole step at the least change, so it has no error to speak of.
+        estimates[f"{100 * p:g}%"] = (
+            Estimate(exact, sampled, None, None) if discrete else estimate(exact, sampled, mcse)
+        )
+    # ArviZ's ESS has an absolute threshold, so it gets values of order 1.
+    standardised = chains.rectangle((values - binned.median) / unit)
+    with np.errstate(all="ignore"):
+        r_hat = array_stats.rhat(standardised) if len(standardised) > 1 else None
+        bulk = array_stats.ess(standardised, method="bulk")
+        tail = array_stats.ess(standardised, method="tail", prob=(0.05, 0.95))
+    return ParameterSummary(unit, estimates, finite(r_hat), finite(bulk), finite(tail))

@@ -1,0 +1,180 @@
+"""A PyMC model as functions of one unconstrained vector."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
+from pymc.initial_point import make_initial_point_fn
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pytensor.compile.mode import Mode
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph import Constant, graph_inputs, graph_replace, rewrite_graph, vectorize_graph
+from pytensor.graph.rewriting.basic import out2in
+
+from truepost.cases.validation import Array, Point
+from truepost.models.template import ModelTemplate
+
+# Run as NumPy over a whole batch of points, a graph is quick and needs no compilation.
+_NUMPY = Mode(linker="py", optimizer=None)
+# Points times rows of data in one evaluation, which bounds the memory.
+MAX_BATCH_VALUES = 4_000_000
+
+
+class CompiledModel:
+    """A model, and what has been compiled from it so far.
+
+    Parameters
+    ----------
+    new_observation
+        The unnamed distribution of a new observation, where the model's author gave one.
+    template
+        Where the model is one of ours, the template whose numbers it now holds.
+    """
+
+    def __init__(self, model: pm.Model, new_observation: Any = None, template: ModelTemplate | None = None) -> None:
+        self.model, self.new_observation, self.template = model, new_observation, template
+        self.compiled: dict[str, Any] = {}
+        self._initial_point = make_initial_point_fn(model=model, jitter_rvs=set(), return_transformed=True)
+        point = self._initial_point(0)
+        self._shapes = {value: point[value.name].shape for value in model.value_vars}
+        self.dimension = sum(math.prod(shape) for shape in self._shapes.values())
+
+    def constant_model(self) -> pm.Model:
+        """The model to compile for a single fit."""
+        return self.template.constant() if self.template else self.model
+
+    def plain_model(self) -> pm.Model:
+        """The model for a sampler that starts from draws of the prior."""
+        return self.template.plain() if self.template else self.model
+
+    @cached_property
+    def epsilon(self) -> float:
+        """The relative rounding error of the coarsest floats that the model computes in."""
+        types = [variable.dtype for variable in self.model.value_vars if variable.dtype.startswith("float")]
+        return max(float(np.finfo(dtype).eps) for dtype in (*types, pytensor.config.floatX))
+
+    @property
+    def size(self) -> int:
+        """The length of the model's largest array of data, which sets the cost of one evaluation."""
+        arrays = (own.get_value(borrow=True) if isinstance(own, SharedVariable) else own.data for own in self._data)
+        return max(self.dimension, *(np.size(array) for array in arrays), 1)
+
+    def start(self) -> Array:
+        """The model's own starting point."""
+        point = self._initial_point(0)
+        return np.concatenate([np.ravel(point[value.name]) for value in self._shapes]).astype(float)
+
+    def log_density(self, points: Array) -> Array:
+        """At each row of `points`, with the Jacobians of PyMC's transforms."""
+        parts = np.array_split(points, min(1 + len(points) * self.size // MAX_BATCH_VALUES, len(points)))
+        return np.concatenate([self._log_density(part)[0] for part in parts])
+
+    def gradient(self, points: Array) -> Array | None:
+        """Of `log_density`, as the model gives it to a sampler; None if it gives none."""
+        return self._gradient(points)[0] if self._gradient else None
+
+    def variables(self, points: Array) -> dict[str, Array]:
+        """The model's free and deterministic variables, at points along the last axis."""
+        names, function = self._variables
+        values = function(points.reshape(-1, self.dimension))
+        return {name: x.reshape(points.shape[:-1] + x.shape[1:]) for name, x in zip(names, values, strict=True)}
+
+    def density_graph(self) -> tuple[Any, Any, Any]:
+        """A symbolic point, and the log density and gradient at it."""
+        point = pt.vector(shape=(self.dimension,), dtype="float64")
+        logp = rewrite_graph(graph_replace(self._logp, self._split(point)), include=["canonicalize", "stabilize"])
+        return point, logp, pt.grad(logp, point)
+
+    def predict(self, point: Point, seed: int) -> Array:
+        """PyMC's draw of a new observation for each draw of the parameters."""
+        inputs = {
+            self.model[name]: pt.as_tensor(values).astype(self.model[name].dtype) for name, values in point.items()
+        }
+        inputs = {old: new for old, new in inputs.items() if old in self._prediction_inputs}
+        return np.asarray(pm.draw(vectorize_graph(self.new_observation, inputs), random_seed=seed, mode=_NUMPY))
+
+    def predict_from_prior(self, draws: int, seed: int) -> Array:
+        # pm.draw would run the graph once for each draw.
+        widened: dict[Any, Any] = {}
+        for variable in filter(self._prediction_inputs.__contains__, self.model.free_RVs):
+            if widened.keys() & set(pytensor.graph.ancestors([variable])):
+                # PyTensor can't widen a variable that has a size. In our models its parameters give the same one.
+                node = variable.owner
+                if variable.ndim:
+                    node = node.op.make_node(node.op.rng_param(node), None, *node.op.dist_params(node))
+                widened[variable] = vectorize_graph(node.default_output(), widened)
+            else:
+                widened[variable] = change_dist_size(variable, (draws,), expand=True)
+        return np.asarray(pm.draw(vectorize_graph(self.new_observation, widened), random_seed=seed, mode=_NUMPY))
+
+    @cached_property
+    def _prediction_inputs(self) -> set[Any]:
+        return set(pytensor.graph.ancestors([self.new_observation]))
+
+    @cached_property
+    def _logp(self) -> Any:
+        return self.model.logp()
+
+    @cached_property
+    def _data(self) -> list[Any]:
+        return [source for source in graph_inputs([self._logp]) if isinstance(source, SharedVariable | Constant)]
+
+    @cached_property
+    def _unchecked_logp(self) -> Any:
+        """An invalid parameter gives −inf, as it does in a sampler, and raises nothing."""
+        unchecked = out2in(local_check_parameter_to_ninf_switch)
+        return rewrite_graph(self._logp, include=[], custom_rewrite=unchecked, clone=True)
+
+    @cached_property
+    def _log_density(self) -> Callable[[Array], list[Array]]:
+        return self._batched([self._unchecked_logp])
+
+    @cached_property
+    def _gradient(self) -> Callable[[Array], list[Array]] | None:
+        try:
+            slopes = pt.grad(self._unchecked_logp, list(self._shapes), disconnected_inputs="ignore")
+        except (NotImplementedError, NullTypeGradError):
+            return None
+        return self._batched([pt.concatenate([slope.ravel() for slope in slopes])])
+
+    @cached_property
+    def _variables(self) -> tuple[list[str], Callable[[Array], list[Array]]]:
+        named = [*self.model.free_RVs, *self.model.deterministics]
+        return [variable.name for variable in named], self._batched(self.model.replace_rvs_by_values(named))
+
+    def _split(self, points: Any) -> Mapping[Any, Any]:
+        pieces, start = {}, 0
+        for value, shape in self._shapes.items():
+            size = math.prod(shape)
+            pieces[value] = (
+                points[..., start : start + size].reshape((-1, *shape)[2 - points.ndim :])
+                if shape
+                else points[..., start]
+            )
+            start += size
+        return {value: piece.astype(value.dtype) for value, piece in pieces.items()}
+
+    def _batched(self, outputs: Sequence[Any]) -> Callable[[Array], list[Array]]:
+        points = pt.matrix(dtype="float64")
+        batched = vectorize_graph(list(outputs), self._split(points))
+        function = pytensor.function([points], batched, mode=_NUMPY, on_unused_input="ignore")
+
+        def evaluate(values: Array) -> list[Array]:
+            with np.errstate(all="ignore"):
+                results = function(values)
+            # An output that depends on no parameter comes back without the batch's axis.
+            return [
+                np.asarray(
+                    np.broadcast_to(result, (len(values), *np.shape(result))) if new.ndim == old.ndim else result, float
+                )
+                for result, new, old in zip(results, batched, outputs, strict=True)
+            ]
+
+        return evaluate

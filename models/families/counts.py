@@ -1,0 +1,31 @@
+"""The beta-binomial and gamma-Poisson models in PyMC."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import pymc as pm
+
+from truepost.cases.case import Case
+from truepost.cases.families.counts import NEW_TRIALS
+from truepost.models.priors import Term
+from truepost.models.template import ModelTemplate
+
+
+def beta_binomial(case: Case) -> ModelTemplate:
+    def write(given: SimpleNamespace) -> Any:
+        p = pm.Beta("p", given.alpha, given.beta, initval=(given.successes + 1) / (given.trials + 2))
+        pm.Binomial("successes", given.trials.astype("int64"), p, observed=given.successes.astype("int64"))
+        return pm.Binomial.dist(NEW_TRIALS, p)
+
+    return ModelTemplate("binomial", {**case.prior["p"].arguments, **vars(case.data)}, write)
+
+
+def gamma_poisson(case: Case) -> ModelTemplate:
+    prior = Term("rate", case.prior["rate"])
+
+    def write(given: SimpleNamespace) -> Any:
+        rate = prior.write_scale(given, start=(given.events + 1) / given.exposure)
+        pm.Poisson("events", rate * given.exposure, observed=given.events.astype("int64"))
+        return pm.Poisson.dist(rate * given.exposure)
+
+    return ModelTemplate(("poisson", prior.structure), {**prior.numbers, **vars(case.data)}, write)

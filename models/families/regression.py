@@ -1,0 +1,77 @@
+"""Linear regression in PyMC.
+
+    σ² ~ InverseGamma(v0/2, v0·s2_0/2)        β_j | σ ~ Normal(m0_j, σ/√n0_j)        y ~ Normal(Xβ, σ)
+
+It is written as β = m0 + Wγ with γ ~ Normal(0, σ), where W is diag(1/√n0) times a rotation. Any
+rotation gives the same prior. The default one, from the SVD, lets a sampler see uncorrelated
+coefficients; the form "plain" uses none.
+"""
+
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from truepost.cases.case import Case
+from truepost.models.families.likelihood import observe_spread
+from truepost.models.priors import Standardization
+from truepost.models.template import MAX_ROWS, ROWS, ModelTemplate
+
+
+def write(given: SimpleNamespace, coefficients: tuple[str, ...], proper: bool) -> Any:
+    pm.modelcontext(None).add_coord("coefficient", coefficients)
+    standardization, size = Standardization(given.centre, given.unit), len(coefficients)
+    if proper:
+        sigma2 = pm.InverseGamma("sigma2", given.v0 / 2, given.v0 * given.s2_0 / 2, initval=given.start)
+        sigma = pm.Deterministic("sigma", pm.math.sqrt(sigma2))
+        gamma = standardization.normal("gamma", 0, sigma, shape=size)
+    else:
+        sigma = pm.HalfFlat("sigma", initval=pm.math.sqrt(given.start))
+        pm.Potential("jeffreys", -pm.math.log(sigma))
+        gamma = standardization.flat("gamma", shape=size)
+    beta = pm.Deterministic("beta", given.m0 + given.W @ gamma, dims="coefficient")
+    if hasattr(given, ROWS):
+        pm.Normal("y", given.X @ beta, sigma, observed=given.rows)
+    else:
+        # With X = USVᵀ, the rows enter only through Uᵀy and the residual variance.
+        pm.Normal("projected_y", given.X @ beta, sigma, observed=given.projected)
+        observe_spread("s2", given.degrees, sigma, getattr(given, "s2", None))
+    return pm.Normal.dist(pm.math.sum(given.typical_row * beta), sigma)
+
+
+def template(case: Case) -> ModelTemplate:
+    data: Any = case.data
+    prior: Any = case.prior.joint
+    x, y, proper = data.design, data.y, prior.name != "Reference"
+    n, size = x.shape
+    m0 = np.broadcast_to(prior.m0 if proper else 0.0, size)
+    stretch = np.broadcast_to(prior.n0, size) ** -0.5 if proper else 1 / np.linalg.norm(x, axis=0)
+    left, singular, right = np.linalg.svd(x * stretch, full_matrices=n < size)
+    to_beta = np.diag(stretch) if case.form == "plain" else stretch[:, None] * right.T
+    projected = left.T @ y
+    residual = float(np.sum((y - left @ projected) ** 2))
+    # Ridge estimates set only where and in what units the sampler starts.
+    columns, ridge = left.T @ x @ to_beta, np.eye(size) * proper
+    targets = np.concatenate([projected - left.T @ x @ m0, np.zeros(size)])
+    centre = np.linalg.lstsq(np.vstack([columns, ridge]), targets, rcond=0)[0]
+    start = (residual + prior.v0 * prior.s2_0) / (max(n - size, 0) + prior.v0) if proper else residual / (n - size)
+    unit = np.sqrt(start / ((columns**2).sum(axis=0) + proper))
+    numbers = {
+        "m0": m0,
+        "W": to_beta,
+        "centre": centre,
+        "unit": unit,
+        "start": start,
+        "typical_row": x.mean(axis=0),
+    }
+    if proper:
+        numbers |= {"v0": prior.v0, "s2_0": prior.s2_0}
+    if n * size <= 4 * MAX_ROWS or n <= size:
+        numbers |= {"X": x, ROWS: y}
+    else:
+        numbers |= {"X": singular[:, None] * right / stretch, "projected": projected, "degrees": n - size}
+        numbers |= {"s2": residual / (n - size)} if residual else {}
+    recipe = partial(write, coefficients=data.coefficients, proper=proper)
+    return ModelTemplate(("regression", data.coefficients, proper), numbers, recipe)
