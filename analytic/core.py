@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 
 from truepost.analytic.distributions.base import MAX_SCORE, Marginal, as_marginal
 from truepost.cases.errors import InputError, unknown
-from truepost.cases.parameters import Domain, Index, Parameter
+from truepost.cases.parameters import Domain, Index, Parameter, trailing
 from truepost.cases.validation import Array, Point
 
 # What SciPy's special functions and the sums around them leave in a closed form.
@@ -100,8 +100,8 @@ class PosteriorCore(ABC):
             parameter, index = self.entries[label]
             if parameter.domain is Domain.INTEGER:
                 lowered = np.array(point[parameter.name])
-                has_lower = lowered[..., *index] > self[label].support()[0]
-                lowered[..., *index] -= has_lower
+                has_lower = lowered[trailing(*index)] > self[label].support()[0]
+                lowered[trailing(*index)] -= has_lower
                 below = np.where(has_lower, self.to_scores({**point, parameter.name: lowered})[..., column], -np.inf)
                 scores[..., column] = score_between(below, scores[..., column], rng)
         return scores
@@ -114,7 +114,7 @@ class PosteriorCore(ABC):
     def by_label(self, point: Point) -> dict[str, Array]:
         """Split arrays into their entries, and add the derived numbers."""
         full = {**{name: compute(point) for name, compute in self.derived.items()}, **point}
-        return {label: np.asarray(full[own.name])[..., *index] for label, (own, index) in self.entries.items()}
+        return {label: np.asarray(full[own.name])[trailing(*index)] for label, (own, index) in self.entries.items()}
 
     def by_name(self, columns: Mapping[str, Array]) -> dict[str, Array]:
         """The inverse of `by_label`, for the parameters. The free entries are enough."""

@@ -23,7 +23,6 @@ MAX_SIZE = 4000
 # Bounds that leave out more than this share of the posterior are refused.
 MAX_MASS_CUT_OFF = 1e-3
 AUTOMATIC_TAIL = 1e-5
-COMPARED_QUANTILES = (0.05, 0.95)
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class ClassroomGrid:
             raise InputError(f"A grid has from 2 to {MAX_SIZE:,} points a side, not {size:,}.")
         for name in bounds.keys() - set(exact.names):
             raise InputError(unknown("parameter", name, exact.names))
-        self.exact, self.size = exact, size
+        self.exact, self.size, self.title = exact, size, f"Grid, {size} × {size}"
         self.axes = {name: np.linspace(*_bounds(exact, name, bounds.get(name)), size) for name in exact.names}
         log_posterior = exact.logpdf(dict(zip(self.axes, np.ix_(*self.axes.values()), strict=True)))
         if not np.isfinite(log_posterior.max()):
@@ -97,15 +96,7 @@ class ClassroomGrid:
     @property
     def error(self) -> float:
         """The largest error of a 5% or 95% quantile, in posterior sd."""
-        return quantile_error(self.exact, self.marginals)
-
-
-def quantile_error(exact: Posterior, approximations: Any) -> float:
-    """The largest error of the approximate marginals' 5% and 95% quantiles, in posterior sd."""
-    return max(
-        float(np.abs(marginal.ppf(COMPARED_QUANTILES) - exact[label].ppf(COMPARED_QUANTILES)).max()) / exact[label].unit
-        for label, marginal in approximations.items()
-    )
+        return self.exact.error_of(self.marginals)
 
 
 def _bounds(exact: Posterior, name: str, given: tuple[float, float] | None) -> tuple[float, float]:

@@ -14,6 +14,8 @@ from truepost.cases.errors import AccuracyError, InputError
 from truepost.cases.parameters import Domain, Parameter
 from truepost.cases.validation import Array, Point
 
+COMPARED_QUANTILES = (0.05, 0.95)
+
 
 class Posterior(PosteriorCore):
     """An exact posterior. ``posterior["mu"]`` and ``posterior["theta[A]"]`` are its marginals.
@@ -77,6 +79,13 @@ class Posterior(PosteriorCore):
     def shortcuts(self) -> Mapping[str, Mapping[str, Any]]:
         """Familiar approximations to show beside the exact answer: by title, marginals by label."""
         return {}
+
+    def error_of(self, marginals: Mapping[str, Any]) -> float:
+        """The largest error of an approximation's 5% and 95% quantiles, in posterior sd."""
+        return max(
+            float(np.abs(own.ppf(COMPARED_QUANTILES) - self[label].ppf(COMPARED_QUANTILES)).max()) / self[label].unit
+            for label, own in marginals.items()
+        )
 
     def log_bayes_factor(self, **null: float) -> float:
         """The log Bayes factor for this model against one that fixes a parameter: ``mu=35``."""

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from truepost import runs
+from truepost import runner
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
+from truepost.cases.settings import Settings
 from truepost.catalogue import load_case
-from truepost.cells import result_of, sample_task
-from truepost.comparisons.running.task import Settings, Task, fingerprint
+from truepost.comparisons.running.task import Task
 from truepost.models.samplers.registry import CALIBRATION_SAMPLER, DEFAULT_SAMPLER, find_sampler
 from truepost.results import Result, Results
 from truepost.study import jobs_named
@@ -39,9 +39,8 @@ def exact(case: Case | str) -> "Posterior":
     >>> exact("tapwater")["mu"].ppf([0.025, 0.975]).round(3)
     array([39.932, 51.754])
     """
-    from truepost.analytic.families.normal.routes import exact_posterior
-
-    return exact_posterior(as_case(case))
+    posterior: Posterior = as_case(case).exact()
+    return posterior
 
 
 def grid(case: Case | str, size: int = 200, **bounds: tuple[float, float]) -> "ClassroomGrid":
@@ -85,7 +84,7 @@ def validate(
     settings
         Any of `draws`, `tune`, `chains`, `target_accept` and `resolution`.
     """
-    return sample_task(replace(_cell(case, sampler, seed, settings), own_model=model, names=names))
+    return runner.sample_task(replace(_task(case, sampler, seed, settings), own_model=model, names=names))
 
 
 def check(
@@ -109,12 +108,10 @@ def check(
     independent_runs
         Whether each "chain" holds the particles of one SMC run, and is no Markov chain.
     """
-    from truepost.comparisons.verdict import check_draws
+    from truepost.comparisons.compare import compare
 
     case = as_case(case)
-    posterior = exact(case)
-    judgement = check_draws(draws, posterior, names, independent_runs, only)
-    return result_of(case, posterior, judgement.amended(case=case.name, fingerprint=fingerprint(case)))
+    return Result.of(case, compare(case, draws, names=names, only=only, independent_runs=independent_runs))
 
 
 def read_draws(*paths: str | Path | Sequence[str | Path]) -> "xr.DataTree":
@@ -142,9 +139,11 @@ def run(
     """
     jobs = [job for case in _several(cases) for job in jobs_named(case)]
     names = _several(samplers)
-    runs.run_jobs(
+    runner.run_jobs(
         jobs,
-        runs.Options(Path(out), names, settings, seed, workers=workers, executor=executor, resume=resume),
+        runner.Options(
+            Path(out), names, Settings.of(settings), seed, workers=workers, executor=executor, resume=resume
+        ),
     )
     return load_run(out)
 
@@ -162,9 +161,8 @@ def calibrate(
 
     The findings are in ``.calibration``, and the one result is the worst data set's.
     """
-    from truepost.calibrating import calibrate_task
-
-    return calibrate_task(_cell(case, sampler, seed, settings), datasets, None if out is None else Path(out))
+    results = runner.calibrate_task(_task(case, sampler, seed, settings), datasets, runner.Options())
+    return results if out is None else results.saved(Path(out))
 
 
 def load_run(folder: str | Path) -> Results:
@@ -184,10 +182,10 @@ def diff(old: str | Path, new: str | Path) -> "Difference":
     return difference
 
 
-def _cell(case: Case | str, sampler: str, seed: int | None, settings: Mapping[str, Any]) -> Task:
+def _task(case: Case | str, sampler: str, seed: int | None, settings: Mapping[str, Any]) -> Task:
     from truepost.comparisons.running.workers import core_count
 
-    seed = runs.new_seed() if seed is None else seed
+    seed = runner.new_seed() if seed is None else seed
     return Task(as_case(case), find_sampler(sampler), Settings.of(settings), seed, cores=core_count())
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+import truepost.families  # noqa: F401
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError, unknown
 from truepost.cases.families.counts import Binomial, Poisson

@@ -23,6 +23,7 @@ from truepost.cases.families.normal import Summary
 from truepost.cases.families.regression import Regression
 from truepost.cases.families.two_groups import TwoGroups
 from truepost.cases.family import Data, register_family
+from truepost.cases.parameters import Parameter
 from truepost.cases.priors.distributions import (
     JZS,
     Beta,
@@ -53,6 +54,7 @@ from truepost.cases.priors.text import normal_gamma_from_range
 from truepost.catalogue import load_case, load_suite
 from truepost.comparisons.records import Verdict
 from truepost.models.samplers.registry import register_sampler
+from truepost.models.template import ModelTemplate
 from truepost.results import Result, Results
 
 if TYPE_CHECKING:
@@ -81,10 +83,12 @@ __all__ = [
     "Jeffreys",
     "Laplace",
     "LogNormal",
+    "ModelTemplate",
     "Normal",
     "NormalGamma",
     "NormalInverseGamma",
     "OneParameter",
+    "Parameter",
     "Poisson",
     "Posterior",
     "PriorError",

@@ -6,17 +6,22 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from truepost.cases.case import Case
 from truepost.cases.errors import InputError
 from truepost.comparisons.records import Record, Verdict
+from truepost.comparisons.running.task import Task
 from truepost.comparisons.summaries.plot_data import PlotData
 from truepost.reports import store
 from truepost.reports.figures import catalogue as figures
 from truepost.reports.run import Run
+from truepost.reports.tables import left_out
 from truepost.saving import save_results
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
+
+    from truepost.comparisons.verdict import Judgement
 
 
 class Result:
@@ -33,7 +38,25 @@ class Result:
         draws: Callable[[], Any],
         settings: Any = None,
     ) -> None:
-        self.record, self._portrait, self._draws, self._settings = record, plot_data, draws, settings or {}
+        self.record, self._plot_data, self._draws, self._settings = record, plot_data, draws, settings or {}
+
+    @classmethod
+    def of(cls, case: Case, judgement: "Judgement", task: Task | None = None) -> "Result":
+        """The figures' data and the tree of draws are worked out only if they are asked for."""
+        from truepost.comparisons.statistics.reference import Reference
+
+        reference = judgement.reference or Reference(case.exact())
+
+        def plot_data() -> PlotData:
+            from truepost.comparisons.summaries.curves import build_plot_data
+
+            return build_plot_data(case, reference, judgement)
+
+        def draws() -> Any:
+            return judgement.draws and judgement.draws.to_tree(reference.posterior)
+
+        record = (judgement.noted(f"{left_out(case.left_out)}.") if case.left_out else judgement).record
+        return cls(record, plot_data, draws, task and {task.sampler.name: task.resolved_settings})
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "record":
@@ -58,7 +81,7 @@ class Result:
 
     @cached_property
     def plot_data(self) -> PlotData | None:
-        return self._portrait()
+        return self._plot_data()
 
     def to_pandas(self) -> Any:
         """Exact against sampled values, by parameter and statistic."""
@@ -119,6 +142,9 @@ class Results(Sequence[Result]):
             return Result(record, lambda: store.read_task(subfolder, name).plot_data, draws, run.settings)
 
         return cls(run, list(map(result, run.results, run.files)))
+
+    def saved(self, folder: Path) -> "Results":
+        return Results(save_results(self.run, self._results, folder), self._results)
 
     def __getitem__(self, index: Any) -> Any:
         return self._results[index]

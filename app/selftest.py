@@ -6,18 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import lfilter
 
-from truepost.analytic.families.normal.routes import exact_posterior
+from truepost.api import exact
 from truepost.cases.case import Case
 from truepost.cases.families.normal import Summary
 from truepost.cases.priors import distributions
 from truepost.cases.priors.prior import PriorLike
 from truepost.cases.validation import Array, Point
 from truepost.catalogue import load_case
-from truepost.comparisons.draws.matching import find_draws
+from truepost.comparisons.compare import compare
 from truepost.comparisons.records import Record, Verdict
 from truepost.comparisons.running.sampling import quietly
-from truepost.comparisons.running.sequential import Plan, judge_in_stages
-from truepost.comparisons.statistics.reference import Reference
+from truepost.comparisons.running.sequential import Plan
 from truepost.models.build import prepare
 from truepost.models.samplers.registry import SAMPLERS
 from truepost.models.samplers.request import Request
@@ -45,15 +44,16 @@ def nutpie(case: Case, prior: PriorLike | None = None, data: Summary | None = No
     """Real draws of the case, or of the model with a wrong prior or wrong data."""
 
     def sample(draws: int, seed: int) -> Point:
-        prepared = prepare(Case(data or case.data, prior or case.prior))
-        fit = SAMPLERS["nutpie"].run(prepared, Request(draws, 500, CHAINS, seed, cores=2, target_accept=0.9))
+        request = Request(draws=draws, tune=500, chains=CHAINS, target_accept=0.9, seed=seed, cores=2)
+        with prepare(Case(data or case.data, prior or case.prior)) as compiled:
+            fit = SAMPLERS["nutpie"].run(compiled, request)
         return {name: fit.posterior[name].values for name in ("mu", "sigma")}
 
     return sample
 
 
 def _independent(case: Case, *, from_prior: bool = False) -> DrawFunction:
-    posterior = exact_posterior(case)
+    posterior = exact(case)
     return lambda draws, seed: ((posterior.prior if from_prior else None) or posterior).sample((CHAINS, draws), seed)
 
 
@@ -69,7 +69,7 @@ def _stretched(factor: float) -> Callable[[Array], Array]:
 
 def _metropolis(case: Case, *, corrected: bool, start: float = 0.0) -> DrawFunction:
     """A random walk in μ and log σ, begun `start` sd away, with or without the Hastings ratio."""
-    posterior = exact_posterior(case)
+    posterior = exact(case)
     mu_unit, log_unit = posterior["mu"].unit, posterior["sigma"].unit / posterior["sigma"].median()
     steps_between = 1 if start else 6
 
@@ -107,7 +107,7 @@ def _in_scores(
     case: Case, change: Callable[[Array, np.random.Generator], object], chains: int = CHAINS
 ) -> DrawFunction:
     """Exact draws, changed in place as (chain, draw, score)."""
-    posterior = exact_posterior(case)
+    posterior = exact(case)
 
     def sample(draws: int, seed: int) -> Point:
         rng = np.random.default_rng(seed)
@@ -139,7 +139,7 @@ def _resonating(draws: int, seed: int) -> Point:
     """HMC whose path is nearly half an orbit, so that each draw mirrors the last. Its draws are right, and useless."""
     noise = np.random.default_rng(seed).standard_normal((CHAINS, draws, 2))
     noise[:, 1:] *= np.sqrt(1 - 0.97**2)
-    return exact_posterior(TAPWATER).from_scores(lfilter([1], [1, 0.97], noise, axis=1))
+    return exact(TAPWATER).from_scores(lfilter([1], [1, 0.97], noise, axis=1))
 
 
 def _with_wrong_variance(draws: int, seed: int) -> Point:
@@ -217,11 +217,6 @@ def faults() -> list[Fault]:
 
 
 def run_fault(fault: Fault, seed: int) -> Record:
-    posterior = exact_posterior(fault.case)
     with quietly():
-        judgement = judge_in_stages(
-            lambda draws, own_seed: find_draws(fault.sample(draws, own_seed), posterior),
-            Reference(posterior),
-            Plan(DRAWS, seed, fault.resolution),
-        )
-    return judgement.amended(case=fault.case.name, sampler=fault.name, seed=seed).record
+        judgement = compare(fault.case, fault.sample, Plan(DRAWS, seed, fault.resolution))
+    return judgement.amended(sampler=fault.name, seed=seed).record

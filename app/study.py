@@ -10,7 +10,8 @@ from truepost.cases.errors import InputError
 from truepost.cases.loading import data_from_file, data_from_summary
 from truepost.cases.priors.prior import Prior
 from truepost.cases.priors.text import JOINT, read_statements
-from truepost.cases.study import CaseEntry, Choices, as_list, read_study
+from truepost.cases.settings import Settings
+from truepost.cases.study import CaseEntry, as_list, read_study
 from truepost.catalogue import load_case
 from truepost.plugins import PythonFile, load_plugin
 
@@ -24,7 +25,7 @@ class Job:
 
     case: Case
     samplers: Sequence[str] = ()
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: Settings = field(default_factory=Settings)
     seed: int | None = None
     built_in: bool = False
     plugins: Sequence[PythonFile] = ()
@@ -104,15 +105,11 @@ def _study_jobs(path: Path) -> list[Job]:
     plugins = [load_plugin(path.parent / plugin) for plugin in as_list(study.plugins)]
     jobs = []
     for number, entry in enumerate(study.case, 1):
-        chosen = {
-            name: value
-            for source in (study, entry)
-            for name in Choices.__struct_fields__
-            if (value := getattr(source, name)) is not None
-        }
         try:
             [case] = cases_of(entry, path.parent)
         except InputError as problem:
             raise type(problem)(f"{path.name}, case {entry.name or number}: {problem}") from None
-        jobs.append(Job(case, as_list(chosen.pop("samplers", None)), chosen, study.seed, plugins=plugins))
+        jobs.append(
+            Job(case, as_list(entry.samplers or study.samplers), entry.over(study), study.seed, plugins=plugins)
+        )
     return jobs

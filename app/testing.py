@@ -9,14 +9,13 @@ import numpy as np
 from truepost import api
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
-from truepost.cells import result_of
-from truepost.comparisons.draws.draws import Draws
-from truepost.comparisons.draws.matching import find_draws
-from truepost.comparisons.running.sequential import Plan, effort_cap, judge_in_stages
-from truepost.comparisons.running.task import Settings, checked_seed, fingerprint
-from truepost.comparisons.statistics.reference import Reference
+from truepost.cases.settings import Settings
+from truepost.comparisons.compare import compare
+from truepost.comparisons.running.sequential import Plan, effort_cap
+from truepost.comparisons.running.task import checked_seed
+from truepost.models.samplers.interrupts import interruptible
 from truepost.results import Result
-from truepost.runs import new_seed
+from truepost.runner import new_seed
 
 DEFAULT_RESOLUTION = 0.1
 FIRST_DRAWS = 2000
@@ -49,19 +48,23 @@ def assert_posterior(
         For a function. By default each call takes a new one, which a failure reports.
     names, only
         As in `truepost.check`.
+
+    Examples
+    --------
+    >>> def sample(draws, seed):
+    ...     return {"p": np.random.default_rng(seed).beta(8, 5, (4, draws))}
+    >>> assert_posterior(sample, tp.Case(tp.Binomial(6, 9), "p ~ Beta(2, 2)")).verdict
+    'pass'
     """
     __tracebackhide__ = True
     case = api.as_case(case)
     Settings(resolution=resolution)
     if callable(draws):
-        result = _sample_in_stages(
-            draws,
-            case,
-            resolution or DEFAULT_RESOLUTION,
-            new_seed() if seed is None else checked_seed(seed),
-            names,
-            only,
-        )
+        seed, wanted = new_seed() if seed is None else checked_seed(seed), resolution or DEFAULT_RESOLUTION
+        plan = Plan(FIRST_DRAWS, seed, wanted, effort_cap(_USUAL_DRAWS, DEFAULT_RESOLUTION, wanted))
+        with interruptible():
+            judgement = compare(case, _caller(draws), plan, names=names, only=only)
+        result = Result.of(case, judgement.amended(sampler=getattr(draws, "__name__", "sampler"), seed=seed))
     else:
         result = api.check(draws, case, names=names, only=only)
     if not result:
@@ -69,24 +72,6 @@ def assert_posterior(
     if resolution and result.resolution.coarsest > resolution:
         raise AssertionError(f"Too few draws for a resolution of {resolution:g}.\n{result!r}")
     return result
-
-
-def _sample_in_stages(
-    sample: Any, case: Case, resolution: float, seed: int, names: Mapping[str, str] | None, only: Sequence[str] | None
-) -> Result:
-    posterior, call = api.exact(case), _caller(sample)
-
-    def source(length: int, own_seed: int) -> Draws:
-        return find_draws(call(length, own_seed), posterior, names, only)
-
-    plan = Plan(FIRST_DRAWS, seed, resolution, effort_cap(_USUAL_DRAWS, DEFAULT_RESOLUTION, resolution))
-    judgement = judge_in_stages(source, Reference(posterior), plan)
-    name = getattr(sample, "__name__", "sampler")
-    return result_of(
-        case,
-        posterior,
-        judgement.amended(case=case.name, sampler=name, seed=seed, fingerprint=fingerprint(case)),
-    )
 
 
 def _caller(sample: Any) -> Callable[[int, int], Any]:

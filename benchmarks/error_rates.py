@@ -17,7 +17,8 @@ from loky import ProcessPoolExecutor
 from scipy import signal, stats
 
 import truepost as tp
-from truepost.comparisons.verdict import check_draws
+from truepost.comparisons.compare import compare
+from truepost.comparisons.statistics.reference import Reference
 from truepost.models.build import prepare
 from truepost.models.samplers.registry import SAMPLERS
 from truepost.models.samplers.request import Request
@@ -40,6 +41,10 @@ def exact(name):
     return tp.exact(EXACT_CASES.get(name, name))
 
 
+def judged(draws, name):
+    return compare(EXACT_CASES.get(name) or tp.load_case(name), draws, reference=Reference(exact(name))).record
+
+
 def autoregressive(name, correlation, shape, rng):
     """Chains that are exactly stationary, with this autocorrelation in every score."""
     noise = rng.standard_normal((*shape, len(exact(name).labels)))
@@ -49,9 +54,10 @@ def autoregressive(name, correlation, shape, rng):
 
 def nutpie(name, shape, rng):
     """With nutpie's own defaults, as a user would run it."""
-    request = Request(shape[1], 400, shape[0], int(rng.integers(2**31)))
-    fit = SAMPLERS["nutpie"].run(prepare(tp.load_case(name)), request)
-    return {parameter: fit.posterior[parameter].values for parameter in exact(name).names}
+    request = Request(draws=shape[1], tune=400, chains=shape[0], seed=int(rng.integers(2**31)))
+    with prepare(tp.load_case(name)) as compiled:
+        fit = SAMPLERS["nutpie"].run(compiled, request)
+    return {own.name: fit.posterior[own.name].values for own in exact(name).parameters}
 
 
 def metropolis(name, shape, count, rng):
@@ -96,7 +102,7 @@ def correct_samples(name, correlation, shape, count, seed):
         make = nutpie if correlation is None else partial(autoregressive, correlation=correlation)
         samples = (make(name, shape=shape, rng=rng) for _ in range(count))
     for draws in samples:
-        record = check_draws(draws, exact(name)).record
+        record = judged(draws, name)
         others = other_rules(draws, exact(name)) if name == "tapwater" and shape == (4, 1000) else None
         rows.append((record.verdict, record.efficiency.ess, others, record.p_value, record.reasons[0]))
     return rows
@@ -120,7 +126,7 @@ def power_samples(name, count, seed):
         if name == "tapwater":
             faults["sigma shuffled against mu"] = {**draws, "sigma": rng.permuted(draws["sigma"], axis=1)}
         for fault, wrong in faults.items():
-            failed = check_draws(wrong, posterior).record.verdict == "fail"
+            failed = judged(wrong, name).verdict == "fail"
             caught[f"{name}: {fault}"].append([failed, *other_rules(wrong, posterior)])
     return caught
 
@@ -133,12 +139,12 @@ def resolution_samples(name, correlation, shape, count, seed):
         return nutpie(name, shape, rng) if correlation is None else autoregressive(name, correlation, shape, rng)
 
     for _ in range(count):
-        if stated := check_draws(sample(), posterior).record.resolution:
+        if stated := judged(sample(), name).resolution:
             draws, sign = sample(), rng.choice([-1, 1])
-            label = rng.choice([label for label in posterior.names if label not in posterior.coords])
+            label = rng.choice([own.name for own in posterior.parameters if not own.shape])
             for fault, size in (("shift", sign * stated.shift), ("stretch", 1 + sign * stated.spread)):
                 wrong = planted(draws, posterior, label, **{fault: size})
-                caught[fault].append(check_draws(wrong, posterior).record.verdict == "fail")
+                caught[fault].append(judged(wrong, name).verdict == "fail")
     return caught
 
 

@@ -20,7 +20,9 @@ peak = 0
 
 def stretched(model, *, draws, tune, chains, seed):
     global peak
-    fit = SAMPLERS["nutpie"].run(prepare(case), Request(draws, tune, chains, seed, cores=2)).posterior
+    request = Request(draws=draws, tune=tune, chains=chains, seed=seed, cores=2)
+    with prepare(case) as compiled:
+        fit = SAMPLERS["nutpie"].run(compiled, request).posterior
     peak = max(peak, psutil.Process().memory_info().rss)
     centres = {name: posterior[name].mean() for name in ("mu", "sigma")}
     return {name: centre + 1.002 * (fit[name].values - centre) for name, centre in centres.items()}

@@ -20,7 +20,8 @@ VARIANTS = [
 
 logging.disable(logging.ERROR)
 case = tp.load_case("tapwater")
-exact = check_density(prepare(case), tp.exact(case)).log_normaliser
+with prepare(case) as compiled:
+    exact = check_density(compiled, tp.exact(case)).log_normaliser
 quiet = {"cores": 1, "progressbar": False, "compute_convergence_checks": False}
 print("| SMC | Runs | Error in log evidence |\n|---|--:|--:|")
 for title, particles, runs, options in VARIANTS:

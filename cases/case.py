@@ -5,7 +5,7 @@ from typing import Any
 
 from truepost.cases.errors import InputError, unknown
 from truepost.cases.families.normal import Rows
-from truepost.cases.family import Data
+from truepost.cases.family import Data, Family
 from truepost.cases.priors.prior import Prior, PriorLike
 
 
@@ -35,6 +35,7 @@ class Case:
     """
 
     data: Data
+    family: Family
     prior: Prior
     name: str
     about: str
@@ -60,7 +61,17 @@ class Case:
         data.check_prior(checked)
         if form is not None and form not in data.forms:
             raise InputError(unknown(f"form of the {data.family} model called", form, data.forms))
-        vars(self).update(data=data, prior=checked, name=name, about=about, form=form, left_out=left_out)
+        vars(self).update(
+            data=data, family=Family.of(type(data)), prior=checked, name=name, about=about, form=form, left_out=left_out
+        )
+
+    def exact(self) -> Any:
+        """The exact `Posterior`, or an `InputError` that says why there is none."""
+        return self.family.exact(self.data, self.prior)
+
+    def model(self) -> Any:
+        """The ``pm.Model`` or its template."""
+        return self.family.model(self.data, self.prior, **({"form": self.form} if self.form else {}))
 
     def with_data(self, data: Any, name: str | None = None) -> "Case":
         """The same model and prior on other data."""

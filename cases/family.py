@@ -1,7 +1,8 @@
 """What a family of models declares: its data, and the priors that it takes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from inspect import signature
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -18,8 +19,7 @@ if TYPE_CHECKING:
 class Data(ABC):
     """The data of one family. Its class is the family's declaration.
 
-    A family from outside the package also defines ``exact(self, prior)``, which returns a
-    `Posterior`, and ``model(self, prior)``, which returns a ``pm.Model``.
+    See ``examples/waiting_times.py``, which adds a family in one file.
     """
 
     family: ClassVar[str]
@@ -41,6 +41,14 @@ class Data(ABC):
     @abstractmethod
     def describe(self) -> str:
         """The data in one line."""
+
+    def exact(self, prior: Prior) -> Any:
+        """The first witness: a `Posterior`."""
+        raise InputError(f"The family {self.family!r} does not define exact(self, prior).")
+
+    def model(self, prior: Prior) -> Any:
+        """The second witness: a ``pm.Model`` or a `ModelTemplate`. A family with `forms` also takes ``form=``."""
+        raise InputError(f"The family {self.family!r} does not define model(self, prior).")
 
     def observations(self) -> Array | None:
         """The values that a histogram of the data shows, if there are any."""
@@ -81,10 +89,46 @@ class Data(ABC):
             object.__setattr__(self, name, value)
 
 
-FAMILIES: dict[str, type[Data]] = {}
+@dataclass(frozen=True)
+class Family:
+    """A class of data, and its two witnesses, each a function of the data and a prior."""
+
+    data: type[Data]
+    exact: Callable[..., Any] = Data.exact
+    model: Callable[..., Any] = Data.model
+
+    @classmethod
+    def of(cls, data: type[Data]) -> "Family":
+        """The registered family that a class belongs to, with the witnesses that the class defines itself."""
+        known = FAMILIES.get(data.family)
+        own = {name: getattr(data, name) for name in ("exact", "model") if getattr(data, name) != getattr(Data, name)}
+        return replace(known if known and issubclass(data, known.data) else cls(data), **own)
 
 
-def register_family[Family: type[Data]](family: Family) -> Family:
-    """Class decorator that makes a family known to the command line and to study files."""
-    FAMILIES[family.family] = family
-    return family
+FAMILIES: dict[str, Family] = {}
+
+
+def register_family[T: type[Data]](
+    data: T, *, exact: Callable[..., Any] | None = None, model: Callable[..., Any] | None = None
+) -> T:
+    """Make a family known to the command line and to study files. It can decorate the class.
+
+    Parameters
+    ----------
+    data
+        The family's subclass of `Data`.
+    exact, model
+        The witnesses, as functions of the data and a prior, where they are not the class's own methods.
+
+    Examples
+    --------
+    >>> @tp.register_family
+    ... class Coin(tp.Binomial):
+    ...     family = "coin"
+    ...     def exact(self, prior):
+    ...         return tp.OneParameter("p", stats.beta(1 + self.successes, 1 + self.trials - self.successes))
+    >>> tp.exact(tp.Case(Coin(1, 2), "p ~ Beta(1, 1)"))["p"].mean()
+    0.5
+    """
+    FAMILIES[data.family] = Family(data, exact or data.exact, model or data.model)
+    return data

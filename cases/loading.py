@@ -7,24 +7,15 @@ from typing import Any
 
 from truepost.cases.errors import DataError, InputError, unknown
 from truepost.cases.expressions import syntax_tree
-from truepost.cases.families import counts, hierarchical, normal, regression, two_groups
 from truepost.cases.family import FAMILIES, Data
 
-BUILT_IN_FAMILIES = (
-    normal.Summary,
-    counts.Binomial,
-    counts.Poisson,
-    two_groups.TwoGroups,
-    regression.Regression,
-    hierarchical.Estimates,
-)
 _ADVICE = "Write a summary like n=28,mean=55.5,sd=23.3."
 
 
 def find_family(name: str) -> type[Data]:
     if name not in FAMILIES:
         raise InputError(unknown("family", name, FAMILIES))
-    return FAMILIES[name]
+    return FAMILIES[name].data
 
 
 def data_from_file(

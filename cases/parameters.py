@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,11 @@ from truepost.cases.errors import InputError, unknown
 from truepost.cases.validation import Array, labels
 
 type Index = tuple[int, ...]
+
+
+def trailing(*index: int | slice) -> Any:
+    """The key that picks along an array's last axes, whatever batch of draws comes before them."""
+    return (..., *index)
 
 
 class Domain(StrEnum):
@@ -70,7 +76,9 @@ class Parameter:
         if self.domain not in Domain:
             raise InputError(unknown("domain", str(self.domain), Domain))
         shape = tuple(np.atleast_1d(self.shape).astype(int).tolist()) or tuple(map(len, self.coords.values()))
-        axes = self.coords or {f"{self.name}_dim_{axis}": range(size) for axis, size in enumerate(shape)}
+        axes: Mapping[str, Any] = self.coords or {
+            f"{self.name}_dim_{axis}": range(size) for axis, size in enumerate(shape)
+        }
         least = 2 if self.domain in _MATRICES else int(self.domain in (*_TOTALS, Domain.ORDERED))
         if len(axes) != len(shape) or len(shape) < least or 0 in shape or len(set(shape[len(shape) - least :])) > 1:
             raise InputError(f"The {self.domain} parameter {self.name} can't have the shape {shape} and those coords.")
@@ -114,21 +122,27 @@ class Parameter:
     def degrees_of_freedom(self) -> int:
         return len(self.free_entries)
 
-    def assembled(self, columns: Mapping[str, Array]) -> Array:
+    @property
+    def constrained(self) -> bool:
+        """Whether its entries bound each other."""
+        return self.domain in (*_TOTALS, *_MATRICES, Domain.ORDERED)
+
+    def assembled(self, columns: Mapping[str, Any]) -> Array:
         """The whole parameter from its entries by label. Any but the free ones may be missing."""
         if not self.shape:
-            return columns[self.name]
+            return np.asarray(columns[self.name])
         given = {index: columns[label] for label, index in self.every_entry.items() if label in columns}
         whole = np.zeros(
             np.broadcast_shapes(*map(np.shape, given.values())) + self.shape, np.result_type(*given.values())
         )
         for index, values in given.items():
-            whole[..., *index] = values
+            whole[trailing(*index)] = values
         for index in (index for index in self.every_entry.values() if index not in given):
             if self.domain in _TOTALS:
-                whole[..., *index] = _TOTALS[self.domain] - whole[..., *index[:-1], :].sum(axis=-1)
+                whole[trailing(*index)] = _TOTALS[self.domain] - whole[trailing(*index[:-1], slice(None))].sum(axis=-1)
             else:
-                whole[..., *index] = 1 if index[-2] == index[-1] else whole[..., *index[:-2], index[-1], index[-2]]
+                *matrix, row, column = index
+                whole[trailing(*index)] = 1 if row == column else whole[trailing(*matrix, column, row)]
         return whole
 
     def violation(self, values: Array) -> Array:

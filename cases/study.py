@@ -1,35 +1,33 @@
 """Study files: many cases, with their samplers and settings, in one TOML file."""
 
 import tomllib
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from truepost.cases.errors import InputError, unknown
+from truepost.cases.settings import Settings
 
 MAX_STUDY = 2**22
 MAX_CASES = 1000
 
 
-class Choices(msgspec.Struct, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Choices(Settings):
     """What the study sets for all cases, and a case may set for itself."""
 
     samplers: str | list[str] | None = None
-    draws: int | None = None
-    tune: int | None = None
-    chains: int | None = None
-    target_accept: float | None = None
-    resolution: float | None = None
-    time_limit: float | None = None
 
 
-class CaseEntry(Choices, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class CaseEntry(Choices):
     name: str | None = None
     about: str = ""
     builtin: str | None = None
     data: str | None = None
-    column: str | list[str] = []
+    column: str | list[str] | None = None
     where: str | None = None
     decimal: str | None = None
     summary: str | dict[str, Any] | None = None
@@ -38,10 +36,11 @@ class CaseEntry(Choices, kw_only=True):
     form: str | None = None
 
 
-class Study(Choices, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Study(Choices):
     seed: int | None = None
-    plugins: str | list[str] = []
-    case: list[CaseEntry] = []
+    plugins: str | list[str] | None = None
+    case: list[CaseEntry] = field(default_factory=list)
 
 
 def read_study(path: Path) -> Study:
@@ -67,7 +66,7 @@ def as_list(value: str | list[str] | None) -> list[str]:
     return [value] if isinstance(value, str) else value or []
 
 
-def _refuse_unknown_keys(table: Any, form: type[msgspec.Struct], place: str) -> None:
+def _refuse_unknown_keys(table: Any, form: type[Choices], place: str) -> None:
     for key in table if isinstance(table, dict) else ():
-        if key not in form.__struct_fields__:
-            raise InputError(f"{place}: {unknown('key', key, form.__struct_fields__)}")
+        if key not in form.__dataclass_fields__:
+            raise InputError(f"{place}: {unknown('key', key, form.__dataclass_fields__)}")

@@ -14,7 +14,7 @@ from truepost.comparisons.statistics.pooled import Statistic, StatisticKind
 from truepost.comparisons.statistics.reference import EDGE_PROBABILITIES, BinnedMarginal, Reference
 from truepost.comparisons.statistics.significance import Tests, variance_deviation
 
-_WRONG_TARGET = (
+WRONG_TARGET = (
     "Check that the model has the same prior and data as the case: rates against scales, sds against "
     "precisions, and the Jacobian of each transform. If it has, suspect the sampler."
 )
@@ -45,10 +45,6 @@ ADVICE = {
 # In draws that fail, an empty tail that should hold this many is worth naming, even if a stuck chain
 # leaves too few effective draws for it to be what failed them.
 _PLAIN_ABSENCE = 500
-
-
-def advice_for(findings: list[Finding]) -> str:
-    return ADVICE.get(findings[0].kind, _WRONG_TARGET)
 
 
 def explain(
@@ -228,7 +224,9 @@ def _window(tests: Tests, chains: int) -> list[Finding]:
     failed = [own for own, p in zip(tests.pooled.windows, tests.window_adjusted, strict=True) if p < tests.level]
     if not failed:
         return []
-    (kind, label, _), window = max(failed, key=lambda own: (own[0].kind is StatisticKind.LOCATION, own[1].deviation))
+    (statistic, label, _), window = max(
+        failed, key=lambda own: (own[0].kind is StatisticKind.LOCATION, own[1].deviation)
+    )
     (start, stop), whose = window.span, "each chain" if chains > 1 else "the chain"
     whose = whose if window.chain is None else f"chain {window.chain + 1}"
     count = "draw" if stop - start == 1 else f"{stop - start:,} draws"
@@ -239,9 +237,8 @@ def _window(tests: Tests, chains: int) -> list[Finding]:
     else:
         place = f"the last {count}" if stop == window.length else f"draws {start + 1:,} to {stop:,}"
         kind, place = "drift", f"{place} of {whose}"
-    subject = {StatisticKind.LOCATION: label, StatisticKind.GIVEN_LOCATION: f"{label} given the others"}.get(
-        kind, "the distance from the centre"
-    )
+    subjects = {StatisticKind.LOCATION: label, StatisticKind.GIVEN_LOCATION: f"{label} given the others"}
+    subject = subjects.get(statistic, "the distance from the centre")
     if window.spread is None:
         fault = f"{two_digits(abs(window.shift))} sd too {'high' if window.shift > 0 else 'low'}"
     else:

@@ -1,18 +1,17 @@
-"""Turns batch into a verdict."""
+"""Turns a summary of draws into a verdict."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from truepost.analytic.posterior import Posterior
 from truepost.cases.errors import listed
+from truepost.cases.validation import Array
 from truepost.comparisons.draws.draws import Draws
-from truepost.comparisons.draws.matching import find_draws
-from truepost.comparisons.explain import advice_for, explain
+from truepost.comparisons.explain import ADVICE, WRONG_TARGET, explain
 from truepost.comparisons.phrases import percent, resolution_sentence, rounded_up
 from truepost.comparisons.records import ParameterSummary, Record, Resolution, Verdict
 from truepost.comparisons.statistics import estimates
-from truepost.comparisons.statistics.batch import MIN_DRAWS, BatchSummary, examine
+from truepost.comparisons.statistics.batch import MIN_DRAWS, BatchSummary
 from truepost.comparisons.statistics.pooled import StatisticKind
 from truepost.comparisons.statistics.reference import Reference
 from truepost.comparisons.statistics.significance import FALSE_ALARM_RATE, Tests
@@ -23,7 +22,7 @@ MIN_EFFECTIVE_DRAWS = {StatisticKind.LOCATION: 200, StatisticKind.SPREAD: 100, S
 MAX_R_HAT = 1.05
 # Draws that could not have shown an error of this share in spread earn no pass.
 MAX_SPREAD_MISSED = 1 / 3
-# Even with no fourth moment, as for a Student t on 3 degrees of df, under 1 in 100 samples exceed this.
+# Even with no fourth moment, as for a Student t on 3 degrees of freedom, under 1 in 100 samples exceed this.
 MAX_SD_RATIO = 1.5
 # The τ that draws with no chains may be hiding. NUTS's is seldom more, and Metropolis's repeats give it away.
 HIDDEN_TAU = 10
@@ -42,6 +41,11 @@ class Judgement:
     record: Record
     draws: Draws | None = None
     tests: Tests | None = None
+    cause: str = ""
+    """For a fail, the kind of its first finding."""
+    reference: Reference | None = None
+    predictions: Mapping[str, Array] = field(default_factory=dict)
+    """PyMC's draws of a new observation, under "prior" and "posterior"."""
 
     def amended(self, **changes: Any) -> "Judgement":
         return replace(self, record=replace(self.record, **changes))
@@ -50,25 +54,13 @@ class Judgement:
         return self.amended(notes=[*self.record.notes, note])
 
 
-def check_draws(
-    source: Any,
-    posterior: Posterior,
-    names: Mapping[str, str] | None = None,
-    independent_runs: bool = False,
-    only: Iterable[str] | None = None,
-) -> Judgement:
-    """The verdict on a fixed set of draws."""
-    reference = Reference(posterior)
-    return judge(examine(find_draws(source, posterior, names, only), reference, independent_runs), reference)
-
-
 def judge(batch: BatchSummary, reference: Reference, level: float = FALSE_ALARM_RATE) -> Judgement:
     tests = None if batch.pooled is None else Tests(batch.pooled, level, batch.coarse)
     parameters = estimates.parameter_table(batch, reference)
-    resolution = None
+    resolution, cause = None, ""
     if batch.defects or (tests and tests.p_value < level):
         findings = explain(batch, tests, reference, parameters)
-        verdict, advice = Verdict.FAIL, advice_for(findings)
+        verdict, advice = Verdict.FAIL, ADVICE.get(cause := findings[0].kind, WRONG_TARGET)
         reasons = [finding.sentence for finding in findings[:MAX_REASONS]]
         if tests and batch.may_be_permuted and not batch.defects:
             lenient = replace(tests, pooled=tests.pooled.inflated(HIDDEN_TAU))
@@ -99,7 +91,7 @@ def judge(batch: BatchSummary, reference: Reference, level: float = FALSE_ALARM_
         total_draws=batch.size,
         divergences=batch.divergences,
     )
-    return Judgement(record, batch.kept, None if batch.coarse else tests)
+    return Judgement(record, batch.kept, None if batch.coarse else tests, cause)
 
 
 def agreement(resolution: Resolution, draws: Draws, reference: Reference) -> str:

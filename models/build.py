@@ -1,8 +1,10 @@
 """Finds the PyMC model of a case."""
 
-import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from inspect import signature
+from threading import Lock
 from typing import Any
 
 import pymc as pm
@@ -10,52 +12,52 @@ import pymc as pm
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
 from truepost.models.compiled import CompiledModel
-from truepost.models.families import counts, hierarchical, normal, regression, two_groups
-from truepost.models.template import ModelTemplate, data_name
+from truepost.models.template import ModelTemplate
 
 MAX_MODELS_KEPT = 32
 
-_FAMILIES: dict[str, Callable[[Case], ModelTemplate]] = {
-    "normal": normal.template,
-    "binomial": counts.beta_binomial,
-    "poisson": counts.gamma_poisson,
-    "two-groups": two_groups.template,
-    "regression": regression.template,
-    "hierarchical": hierarchical.template,
-}
-# A kept model holds the data of its latest case, so threads must not share one.
-_kept = threading.local()
+_idle: deque[CompiledModel] = deque(maxlen=MAX_MODELS_KEPT)
+_idle_lock = Lock()
 
 
 def pymc_model(case: Case) -> pm.Model:
     """The case as a plain PyMC model."""
-    return case.data.model(case.prior) if hasattr(case.data, "model") else _blueprint(case).plain()
+    return plain(case.model())
 
 
-def prepare(case: Case, own_model: Any = None) -> CompiledModel:
-    """The model, ready to evaluate and sample. Cases of one shape share their compiled code.
+def plain(written: Any) -> pm.Model:
+    """``pm.sample_smc`` would put every particle at a starting value, so only models that it can't run keep them."""
+    if not isinstance(written, ModelTemplate):
+        return written
+    if has_proper_prior(model := written.constant()):
+        for variable in model.free_RVs:
+            model.set_initval(variable, None)
+    return model
+
+
+def has_proper_prior(model: pm.Model) -> bool:
+    return not any(isinstance(variable.owner.op, pm.Flat | pm.HalfFlat) for variable in model.free_RVs)
+
+
+@contextmanager
+def prepare(case: Case, own_model: Any = None) -> Iterator[CompiledModel]:
+    """Lends the model, ready to evaluate and sample. Once it is returned, another case of its shape may get it.
 
     `own_model` stands in for ours: a ``pm.Model``, or a function from the case to one.
     """
-    if own_model is not None or hasattr(case.data, "model"):
-        model = pymc_model(case) if own_model is None else own_model
-        while callable(model) and not isinstance(model, pm.Model):
-            model = model(case) if signature(model).parameters else model()
-        if not isinstance(model, pm.Model):
-            raise InputError(f"The model must be a pm.Model, not {type(model).__name__}.")
-        return CompiledModel(model)
-    template = _blueprint(case)
-    models: dict[Any, CompiledModel] = vars(_kept).setdefault("models", {})
-    compiled = models.pop(template.key, None) or CompiledModel(*template.reusable())
-    models[template.key], compiled.template = compiled, template
-    if len(models) > MAX_MODELS_KEPT:
-        del models[next(iter(models))]
-    for name, value in template.arrays.items():
-        compiled.model[data_name(name)].set_value(value)
-    return compiled
-
-
-def _blueprint(case: Case) -> ModelTemplate:
-    if case.data.family not in _FAMILIES:
-        raise InputError(f"The family {case.data.family!r} does not define model(self, prior).")
-    return _FAMILIES[case.data.family](case)
+    written = case.model() if own_model is None else own_model
+    while callable(written) and not isinstance(written, pm.Model):
+        written = written(case) if signature(written).parameters else written()
+    if isinstance(written, pm.Model):
+        yield CompiledModel(written)
+        return
+    if not isinstance(written, ModelTemplate):
+        raise InputError(f"The model must be a pm.Model, not {type(written).__name__}.")
+    with _idle_lock:
+        if compiled := next((own for own in reversed(_idle) if own.template and own.template.key == written.key), None):
+            _idle.remove(compiled)
+    compiled = compiled or CompiledModel(*written.build(pm.Data))
+    compiled.load(written)
+    yield compiled
+    with _idle_lock:
+        _idle.append(compiled)

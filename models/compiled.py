@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+import xarray as xr
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
@@ -34,25 +35,37 @@ class CompiledModel:
     ----------
     new_observation
         The unnamed distribution of a new observation, where the model's author gave one.
-    template
-        Where the model is one of ours, the template whose numbers it now holds.
     """
 
-    def __init__(self, model: pm.Model, new_observation: Any = None, template: ModelTemplate | None = None) -> None:
-        self.model, self.new_observation, self.template = model, new_observation, template
-        self.compiled: dict[str, Any] = {}
+    def __init__(self, model: pm.Model, new_observation: Any = None) -> None:
+        self.model, self.new_observation = model, new_observation
+        self.template: ModelTemplate | None = None
+        self.nutpie: Any = None
         self._initial_point = make_initial_point_fn(model=model, jitter_rvs=set(), return_transformed=True)
         point = self._initial_point(0)
         self._shapes = {value: point[value.name].shape for value in model.value_vars}
         self.dimension = sum(math.prod(shape) for shape in self._shapes.values())
+        self.integers = np.concatenate(
+            [np.full(math.prod(shape), not value.dtype.startswith("float")) for value, shape in self._shapes.items()]
+        )
 
-    def constant_model(self) -> pm.Model:
-        """The model to compile for a single fit."""
+    def load(self, template: ModelTemplate) -> None:
+        """Take the numbers of a template of the shape that this model was built from."""
+        self.template = template
+        for name, values in template.data.items():
+            self.model[name].set_value(values)
+
+    def own_copy(self) -> pm.Model:
+        """The model for a single fit, which no later case will change."""
         return self.template.constant() if self.template else self.model
 
-    def plain_model(self) -> pm.Model:
-        """The model for a sampler that starts from draws of the prior."""
-        return self.template.plain() if self.template else self.model
+    def labelled(self, points: Array) -> xr.Dataset:
+        """`variables` of one chain of points, with the model's dimensions and labels."""
+        dims, variables = self.model.named_vars_to_dims, {}
+        for name, values in self.variables(points[None]).items():
+            own = dims.get(name) or [None] * (values.ndim - 2)
+            variables[name] = (("chain", "draw", *(dim or f"{name}_dim_{at}" for at, dim in enumerate(own))), values)
+        return xr.Dataset(variables, {dim: list(map(str, keys)) for dim, keys in self.model.coords.items() if keys})
 
     @cached_property
     def epsilon(self) -> float:
@@ -81,10 +94,17 @@ class CompiledModel:
         return self._gradient(points)[0] if self._gradient else None
 
     def variables(self, points: Array) -> dict[str, Array]:
-        """The model's free and deterministic variables, at points along the last axis."""
-        names, function = self._variables
-        values = function(points.reshape(-1, self.dimension))
-        return {name: x.reshape(points.shape[:-1] + x.shape[1:]) for name, x in zip(names, values, strict=True)}
+        """The model's free and deterministic variables, at points along the last axis.
+
+        A free integer keeps the fraction of its coordinate, which gives the map a slope there.
+        """
+        (names, function), flat, start = self._variables, points.reshape(-1, self.dimension), 0
+        values = dict(zip(names, function(flat), strict=True))
+        for value, shape in self._shapes.items():
+            if self.integers[start]:
+                values[value.name] = flat[:, start : start + math.prod(shape)].reshape(-1, *shape)
+            start += math.prod(shape)
+        return {name: x.reshape(points.shape[:-1] + x.shape[1:]) for name, x in values.items()}
 
     def density_graph(self) -> tuple[Any, Any, Any]:
         """A symbolic point, and the log density and gradient at it."""
@@ -138,6 +158,8 @@ class CompiledModel:
 
     @cached_property
     def _gradient(self) -> Callable[[Array], list[Array]] | None:
+        if self.integers.any():
+            return None
         try:
             slopes = pt.grad(self._unchecked_logp, list(self._shapes), disconnected_inputs="ignore")
         except (NotImplementedError, NullTypeGradError):
@@ -159,7 +181,10 @@ class CompiledModel:
                 else points[..., start]
             )
             start += size
-        return {value: piece.astype(value.dtype) for value, piece in pieces.items()}
+        return {
+            value: (piece if value.dtype.startswith("float") else piece.round()).astype(value.dtype)
+            for value, piece in pieces.items()
+        }
 
     def _batched(self, outputs: Sequence[Any]) -> Callable[[Array], list[Array]]:
         points = pt.matrix(dtype="float64")

@@ -8,7 +8,9 @@ from typing import Any
 
 import pymc as pm
 
-from truepost.cases.priors.distributions import Distribution
+from truepost.cases.parameters import Parameter
+from truepost.cases.priors.distributions import Distribution, DistributionType
+from truepost.cases.priors.prior import Prior
 
 # For each prior of a mean: its argument that is a position, then the one that is a length.
 _POSITION_AND_LENGTH = {
@@ -18,6 +20,8 @@ _POSITION_AND_LENGTH = {
     "Laplace": ("mu", "b"),
     "TruncatedNormal": ("mu", "sigma"),
 }
+GAMMA_KERNEL = DistributionType("GammaKernel", ("alpha", "beta"), ())
+"""The improper density x^(α − 1), which a gamma tends to as its rate does to 0."""
 _BOUNDS = ("lower", "upper")
 _TYPICAL_SCALE: dict[str, Callable[[Distribution], float]] = {
     "Uniform": lambda d: (d.lower + d.upper) / 2,
@@ -63,6 +67,26 @@ class Term:
 
     name: str
     declared: Distribution
+    scale: Parameter | None = None
+    """The scale that this is a power of, if it is one."""
+
+    @classmethod
+    def of_scale(cls, prior: Prior, scale: Parameter) -> "Term":
+        name, _ = prior.of_scale(scale)
+        return cls(name, prior[name], scale)
+
+    @property
+    def power(self) -> float:
+        return self.scale.forms[self.name] if self.scale else 1
+
+    @property
+    def improper(self) -> bool:
+        return self.declared.name in ("HalfFlat", "Jeffreys", GAMMA_KERNEL.name)
+
+    @property
+    def position(self) -> float:
+        """Where a mean's prior is centred."""
+        return float(self.declared.arguments.get(_POSITION_AND_LENGTH.get(self.declared.name, ("",))[0], 0))
 
     @property
     def structure(self) -> Hashable:
@@ -88,7 +112,8 @@ class Term:
         return min(max(guess, lower + margin), upper - margin)
 
     def scale_start(self, guess: float) -> float:
-        """Where a scale starts: at the data's guess or, where they have none, at the prior's."""
+        """Where this starts: at the data's guess of the scale or, where they have none, at the prior's."""
+        guess = guess**self.power if guess else 0
         if not 0 < guess < math.inf or self.declared.name == "Known":
             arguments = self.declared.arguments
             typical = _TYPICAL_SCALE.get(self.declared.name)
@@ -101,24 +126,30 @@ class Term:
             position, length = (self.declared.arguments[key] for key in _POSITION_AND_LENGTH[self.declared.name])
             length *= sigma if self.declared.per_sigma else 1
             # A heavy-tailed prior gives way to data that are far from it.
-            if "Normal" not in self.declared.name:
+            if self.declared.name not in ("Normal", "TruncatedNormal"):
                 length = math.hypot(length, mean - position)
             mean, error = compromise(mean, error, position, length)
         return self.inside(mean, error), error
 
-    def write_scale(self, given: SimpleNamespace, start: Any) -> Any:
+    def write_scale(self, given: SimpleNamespace, start: Any, **shape: Any) -> Any:
+        """Adds the variable that has the prior, and returns the scale itself."""
+        arguments, name = self._arguments(given), self.declared.name
         if self.declared.kind.pymc:
-            return self.declared.kind.pymc(self.name, **self.declared.arguments)
-        arguments = self._arguments(given)
-        if self.declared.name == "Known":
-            return arguments["value"]
-        if self.declared.name == "Jeffreys":
-            scale = pm.HalfFlat(self.name, initval=start)
-            pm.Potential("jeffreys", -pm.math.log(scale))
-            return scale
-        return getattr(pm, self.declared.name)(self.name, **arguments, initval=start)
+            variable = self.declared.kind.pymc(self.name, **self.declared.arguments)
+        elif name == "Known":
+            return arguments["value"] ** (1 / self.power)
+        elif name in ("Jeffreys", GAMMA_KERNEL.name):
+            variable = pm.HalfFlat(self.name, initval=start, **shape)
+            pm.Potential(f"{self.name}_prior", (arguments.get("alpha", 0) - 1) * pm.math.log(variable))
+        else:
+            variable = getattr(pm, name)(self.name, **arguments, initval=start, **shape)
+        if self.scale is None or self.power == 1:
+            return variable
+        return pm.Deterministic(self.scale.name, variable ** (1 / self.power), **shape)
 
-    def write_mean(self, given: SimpleNamespace, standardization: Standardization, sigma: Any = None) -> Any:
+    def write_mean(
+        self, given: SimpleNamespace, standardization: Standardization, sigma: Any = None, **shape: Any
+    ) -> Any:
         if self.declared.kind.pymc:
             return self.declared.kind.pymc(self.name, **self.declared.arguments)
         arguments = self._arguments(given)
@@ -126,4 +157,4 @@ class Term:
         positions = {key: arguments.pop(key) for key in (position, *_BOUNDS) if key in arguments}
         lengths = {length: arguments.pop(length) * (sigma if self.declared.per_sigma else 1)} if length else {}
         family = getattr(pm, self.declared.name)
-        return standardization.variable(self.name, family, position=positions, length=lengths, **arguments)
+        return standardization.variable(self.name, family, position=positions, length=lengths, **arguments, **shape)

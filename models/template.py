@@ -6,8 +6,6 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import pymc as pm
-import pytensor
 
 # Up to here the rows cost a sampler little; beyond it, sufficient statistics pay.
 MAX_ROWS = 1000
@@ -17,48 +15,52 @@ ROWS = "rows"
 
 @dataclass(frozen=True)
 class ModelTemplate:
-    """`write` adds the variables to the current model and returns the distribution of a new observation.
+    """A PyMC model that is compiled once for all data of one shape.
 
-    It gets `numbers` as attributes. All else that it depends on must be part of `structure`.
+    Parameters
+    ----------
+    write
+        Gets `numbers` as attributes, adds the variables to the current model, and returns the unnamed
+        distribution of a new observation, or None.
+    numbers
+        The data and the prior's arguments, by name.
+    structure
+        All else that `write` depends on.
+
+    Examples
+    --------
+    >>> def write(given):
+    ...     rate = pm.Gamma("rate", given.alpha, given.beta)
+    ...     pm.Exponential("y", rate, observed=given.rows)
+    ...     return pm.Exponential.dist(rate)
+    >>> ModelTemplate(write, {"alpha": 2, "beta": 10, "rows": [3.0, 1.2]}).constant().free_RVs
+    [rate]
     """
 
-    structure: Hashable
-    numbers: Mapping[str, Any]
     write: Callable[[SimpleNamespace], Any]
+    numbers: Mapping[str, Any]
+    structure: Hashable = None
 
     @property
     def key(self) -> Hashable:
         shapes = tuple((name, name == ROWS or np.shape(value)) for name, value in self.numbers.items())
-        return self.structure, shapes
+        return getattr(self.write, "__code__", self.write), self.structure, shapes
 
     @property
-    def arrays(self) -> dict[str, Any]:
-        return {name: np.array(value, dtype=pytensor.config.floatX) for name, value in self.numbers.items()}
+    def data(self) -> dict[str, Any]:
+        """The numbers, under the names that they have as ``pm.Data``."""
+        import pytensor
 
-    def constant(self) -> pm.Model:
+        return {f"given_{name}": np.array(value, pytensor.config.floatX) for name, value in self.numbers.items()}
+
+    def constant(self) -> Any:
         """The model with its numbers written in, which compiles several times quicker than with ``pm.Data``."""
-        with pm.Model() as model:
-            self.write(SimpleNamespace(**self.arrays))
-        return model
+        return self.build(lambda name, value: value)[0]
 
-    def plain(self) -> pm.Model:
-        """The same without its starting values."""
-        model = self.constant()
-        # pm.sample_smc would put every particle at a starting value, so only models it can't run keep them.
-        if has_proper_prior(model):
-            model.rvs_to_initial_values.update(dict.fromkeys(model.free_RVs))
-        return model
+    def build(self, hold: Callable[[str, Any], Any]) -> tuple[Any, Any]:
+        """The model, with each number as `hold` makes it, and the distribution of a new observation."""
+        import pymc as pm
 
-    def reusable(self) -> tuple[pm.Model, Any]:
-        """The model with its numbers as ``pm.Data``, and the distribution of a new observation."""
-        with pm.Model() as model:
-            shared = {name: pm.Data(data_name(name), value) for name, value in self.arrays.items()}
-            return model, self.write(SimpleNamespace(**shared))
-
-
-def has_proper_prior(model: pm.Model) -> bool:
-    return not any(isinstance(variable.owner.op, pm.Flat | pm.HalfFlat) for variable in model.free_RVs)
-
-
-def data_name(name: str) -> str:
-    return f"given_{name}"
+        with pm.Model(model=None) as model:
+            held = (hold(*pair) for pair in self.data.items())
+            return model, self.write(SimpleNamespace(**dict(zip(self.numbers, held, strict=True))))

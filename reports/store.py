@@ -29,8 +29,7 @@ REPORT_MARK = '<meta name="generator" content="truepost">'
 _FILE_NAME = re.compile(r"[\w-]+", re.ASCII)
 
 
-@dataclass(frozen=True)
-class SavedTask:
+class SavedTask(msgspec.Struct, frozen=True, rename={"plot_data": "portrait"}):
     record: Record | None
     plot_data: PlotData | None
     has_draws: bool = False
@@ -59,7 +58,7 @@ def refuse_to_replace(inputs: Sequence[Path], folder: Path) -> None:
     """A new run in `folder` deletes the old one's draws, which must not be what it was given to read."""
     subfolders = {subfolder.resolve() for subfolder, _ in _plans(folder)}
     for path in inputs:
-        if path.resolve().parent in subfolders:
+        if subfolders & {path.resolve(), path.resolve().parent}:
             raise InputError(
                 f"{path} belongs to the run in {folder}, which this would replace. Choose another folder with --out."
             )

@@ -34,7 +34,8 @@ def cli(tmp_path, monkeypatch, capfd):
 @pytest.fixture(autouse=True)
 def _registries_restored():
     """What one test registers must not show in another."""
-    from truepost.cases.loading import FAMILIES
+    import truepost.families  # noqa: F401
+    from truepost.cases.family import FAMILIES
     from truepost.cases.priors.distributions import KINDS
     from truepost.models.samplers.registry import SAMPLERS
 

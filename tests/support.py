@@ -38,3 +38,23 @@ def modules_imported_by(*arguments, cwd=None):
     done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
     assert done.returncode == 0, done.stderr
     return set(done.stderr.split())
+
+
+def check_draws(draws, posterior):
+    """The judgement of draws against a posterior that belongs to no case."""
+    from truepost.comparisons.draws.matching import find_draws
+    from truepost.comparisons.statistics.batch import examine
+    from truepost.comparisons.statistics.reference import Reference
+    from truepost.comparisons.verdict import judge
+
+    reference = Reference(posterior)
+    return judge(examine(find_draws(draws, posterior), reference), reference)
+
+
+def density_of(case, model=None, posterior=None, **options):
+    """The log-density check of a case's model, or of another in its place."""
+    from truepost.comparisons.checks.log_density import check_density
+    from truepost.models.build import prepare
+
+    with prepare(case, model) as compiled:
+        return check_density(compiled, posterior or case.exact(), **options)

@@ -5,14 +5,12 @@ import runpy
 import numpy as np
 import pytest
 from scipy import special, stats
-from support import EXAMPLES
+from support import EXAMPLES, density_of
 
 import truepost as tp
 from truepost.cases.family import FAMILIES
 from truepost.cases.priors.distributions import KINDS
 from truepost.catalogue import ENTRIES
-from truepost.comparisons.checks.log_density import check_density
-from truepost.models.build import prepare
 
 DATA = tp.Summary(6, 3.0, 1.5)
 # Arguments by name, so that a new distribution needs no entry here.
@@ -108,7 +106,7 @@ def test_conformance(name):
     expected = stats.norm.logpdf(some).sum(axis=1) - np.linalg.slogdet(jacobians)[1]
     np.testing.assert_allclose(posterior.logpdf(posterior.from_scores(some)), expected, atol=2e-3)
 
-    density = check_density(prepare(case), posterior)
+    density = density_of(case, posterior=posterior)
     assert density.agrees, density.explanation
 
 
@@ -117,7 +115,7 @@ def test_evidence_is_the_constant_between_pymc_and_the_exact_density(name):
     KINDS[CASES[name].prior["mu"].name] = CASES[name].prior["mu"].kind
     case = CASES[name].with_data([1.0, 2.5, 4.0, 3.5])
     posterior = tp.exact(case)
-    constant = check_density(prepare(case), posterior).log_normaliser
+    constant = density_of(case, posterior=posterior).log_normaliser
     if case.prior["mu"].name == "Flat":
         assert posterior.log_evidence is None
     else:

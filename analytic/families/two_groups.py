@@ -17,10 +17,13 @@ from truepost.analytic.distributions.base import Marginal
 from truepost.analytic.distributions.beta import log_density_of_log_odds, odds_axis, odds_of_beta
 from truepost.analytic.distributions.mixture import Mixture
 from truepost.analytic.distributions.special import log_student_t
-from truepost.analytic.families.normal_gamma import NormalGammaPosterior
+from truepost.analytic.families.normal.likelihood import SufficientStatistics
+from truepost.analytic.families.normal_gamma import Hyperparameters, NormalGammaPosterior
 from truepost.analytic.posterior import Posterior
 from truepost.analytic.quadrature.tabulated import Tabulated
+from truepost.cases.families.two_groups import TwoGroups
 from truepost.cases.parameters import MU, SIGMA
+from truepost.cases.priors.prior import Prior
 from truepost.cases.validation import Array, Point
 
 
@@ -113,3 +116,9 @@ class TwoGroupsPosterior(Posterior):
             for label, group in zip(self.group_labels, self.groups, strict=True)
             for name, value in group.hyperparameters.items()
         }
+
+
+def two_groups_posterior(data: TwoGroups, prior: Prior) -> Posterior:
+    start = Hyperparameters.of(prior.require_joint("NormalGamma", "Reference", "UnitInformation"))
+    samples = (SufficientStatistics(group.n, group.mean, group.squares) for group in data.groups)
+    return TwoGroupsPosterior([NormalGammaPosterior(start, sample) for sample in samples], data.names)

@@ -1,10 +1,12 @@
 """Each command's options and help. Each imports what it needs when it runs."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from truepost.cases.settings import Settings
 from truepost.cli.options import (
     AllFigures,
     CaseOptions,
@@ -13,7 +15,6 @@ from truepost.cli.options import (
     Out,
     Output,
     Plugins,
-    Sampling,
     Seed,
     Targets,
     with_groups,
@@ -51,7 +52,7 @@ def validate(
         str | None, Option(help="Your own PyMC model, in place of ours.", metavar="FILE.py[:NAME]")
     ] = None,
     names: Names = None,
-    sampling: Sampling,
+    sampling: Settings,
     seed: Seed = None,
     workers: Annotated[int | None, Option(help="Tasks at once.  [default: one for each core]")] = None,
     scheduler: Annotated[str | None, Option(help="Run on the Dask scheduler at this address.")] = None,
@@ -63,14 +64,14 @@ def validate(
     """Fit with PyMC, and check against the exact posterior."""
     from truepost.cli import inputs, outputs
     from truepost.plugins import ModelFile
-    from truepost.runs import Options, run_jobs
+    from truepost.runner import Options, run_jobs
 
     outputs.check(output)
     jobs = inputs.jobs_to_validate(targets or [], suite, problem)
     own_model = ModelFile.named(model) if model else None
     with inputs.dask_executor(scheduler) as executor, outputs.progress("Sampling and checking") as advance:
         options = Options(
-            out, sampler or (), vars(sampling), seed, own_model, inputs.name_map(names),
+            out, sampler or (), sampling, seed, own_model, inputs.name_map(names),
             workers, executor, resume, all_figures, suite == "traps", inputs.command_line(),
         )  # fmt: skip
         run = run_jobs(jobs, options, advance)
@@ -91,22 +92,21 @@ def exact(
     json: Json = False,
 ) -> None:
     """Show the exact posterior, with no sampling."""
-    from truepost.analytic.families.normal.routes import exact_posterior
+    from truepost.answering import answered
     from truepost.cli import inputs, outputs
-    from truepost.comparisons.summaries.exact import Questions, answer
+    from truepost.comparisons.summaries.exact import Questions
 
     cases = inputs.cases(targets or [], problem)
-    questions = Questions(level, probability or (), null or (), grid, inputs.grid_bounds(bounds))
-    solved = [(case, exact_posterior(case)) for case in cases]
-    answers = [answer(*pair, questions, lenient=len(cases) > 1) for pair in solved]
+    questions = Questions(level, probability or (), null or (), lenient=len(cases) > 1)
+    answers, figures = zip(
+        *(answered(case, questions, grid, inputs.grid_bounds(bounds)) for case in cases), strict=True
+    )
     if out is not None:
-        from truepost.comparisons.summaries.curves import build_plot_data
         from truepost.reports.run import Run
         from truepost.saving import save_answers
 
         with outputs.progress("Drawing"):
-            plot_data_list = [build_plot_data(*pair, grid=own.grid) for pair, own in zip(solved, answers, strict=True)]
-            save_answers(Run(answers=answers, command=inputs.command_line()), plot_data_list, out)
+            save_answers(Run(answers=list(answers), command=inputs.command_line()), [own() for own in figures], out)
     outputs.finish_answers(answers, out, json)
 
 
@@ -130,8 +130,6 @@ def check(
     output: Output,
 ) -> None:
     """Check draws from any program."""
-    from dataclasses import replace
-
     from truepost import api
     from truepost.cases.io.draws.files import read_draws
     from truepost.cli import inputs, outputs
@@ -168,28 +166,27 @@ def calibrate(
         ),
     ] = None,
     sampler: Annotated[str | None, Option(help="[default: nutpie]")] = None,
-    sampling: Sampling,
+    sampling: Settings,
     seed: Seed = None,
     out: Out = DEFAULT_OUT,
     output: Output,
 ) -> None:
     """Fit many data sets drawn from the prior, and check each."""
-    from truepost.calibrating import calibrate_task
     from truepost.cli import inputs, outputs
     from truepost.models.samplers.registry import CALIBRATION_SAMPLER
     from truepost.reports.store import holds_calibration
-    from truepost.runs import Options, plan_tasks
+    from truepost.runner import Options, calibrate_task, plan_tasks
 
     outputs.check(output)
     job = inputs.one_job(targets or [], problem)
-    options = Options(out, [sampler] if sampler else (), vars(sampling), seed, default_sampler=CALIBRATION_SAMPLER)
+    options = Options(out, [sampler] if sampler else (), sampling, seed, default_sampler=CALIBRATION_SAMPLER)
     task = inputs.only(plan_tasks([job], options), "sampler")
     # The rerun of one data set must replace neither the calibration nor its summaries.
     if dataset is not None and holds_calibration(out):
         out /= f"dataset-{dataset}"
-    command = inputs.command_line(without=("--junit", "--markdown"))
+    options = replace(options, command=inputs.command_line(without=("--junit", "--markdown")))
     with outputs.progress("Fitting data sets") as advance:
-        results = calibrate_task(task, datasets, out, only=dataset, command=command, progress=advance)
+        results = calibrate_task(task, datasets, options, dataset, advance).saved(out)
     outputs.finish(results.run, out, output)
 
 
@@ -226,7 +223,7 @@ def diff(old: Path, new: Path, json: Json = False) -> None:
 def selftest(seed: Seed = None, json: Json = False) -> None:
     """Plant known faults, and show that each is caught."""
     from truepost.cli import outputs
-    from truepost.runs import new_seed
+    from truepost.runner import new_seed
 
     seed, found = new_seed() if seed is None else seed, []
     with outputs.progress("Planting faults") as advance:

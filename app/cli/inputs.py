@@ -9,9 +9,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
+from truepost.cases.expressions import finite_numbers, split_statement
 from truepost.cases.study import CaseEntry
 from truepost.catalogue import ENTRIES, load_suite
 from truepost.cli.options import CaseOptions
@@ -72,18 +74,12 @@ def only[T](found: Sequence[T], what: str) -> T:
 
 
 def name_map(pairs: Sequence[str] | None) -> dict[str, str]:
-    return dict(_pair(text, "--map", "mu=mean") for text in pairs or [])
+    return _pairs(pairs or [], "--map mu=mean")
 
 
-def grid_bounds(texts: Sequence[str] | None) -> dict[str, tuple[float, float]]:
-    bounds = {}
-    for name, both in (_pair(text, "--bounds", "mu=140:160") for text in texts or []):
-        try:
-            low, high = map(float, both.split(":"))
-        except ValueError:
-            raise InputError(f"Can't read the bounds {both!r}. Write them like mu=140:160.") from None
-        bounds[name] = low, high
-    return bounds
+def grid_bounds(texts: Sequence[str] | None) -> dict[str, Any]:
+    example = "--bounds mu=140:160"
+    return {name: tuple(finite_numbers(both, 2, example)) for name, both in _pairs(texts or [], example).items()}
 
 
 def command_line(without: Sequence[str] = ()) -> str:
@@ -122,8 +118,8 @@ def _describes_a_case(problem: CaseOptions) -> bool:
     return replace(problem, plugin=None) != CaseOptions()
 
 
-def _pair(text: str, option: str, example: str) -> tuple[str, str]:
-    name, _, value = (part.strip() for part in text.partition("="))
-    if not (name and value):
-        raise InputError(f"Can't read {option} {text!r}. Write it like {example}.")
-    return name, value
+def _pairs(texts: Sequence[str], example: str) -> dict[str, str]:
+    pairs = dict(split_statement(text, ["="], example)[::2] for text in texts)
+    if len(pairs) < len(set(texts)):
+        raise InputError(f"A name is given twice in: {', '.join(texts)}.")
+    return pairs

@@ -23,7 +23,9 @@ def show(json: bool) -> None:
     listing: dict[str, list[dict[str, Any]]] = {
         "cases": [{"name": e.name, "suite": e.suite, "tests": e.tests} for e in ENTRIES.values()],
         "suites": [{"name": name, "about": about} for name, about in SUITES.items()],
-        "families": [{"name": name, "model": f.likelihood, "columns": f.columns} for name, f in FAMILIES.items()],
+        "families": [
+            {"name": name, "model": f.data.likelihood, "columns": f.data.columns} for name, f in FAMILIES.items()
+        ],
         "priors": [
             {
                 "name": name,

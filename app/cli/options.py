@@ -1,8 +1,8 @@
 """The options that several commands share, declared once."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -51,23 +51,18 @@ class CaseOptions:
 
 
 @dataclass(frozen=True)
-class Sampling:
-    draws: Annotated[int | None, Option(help="For each chain. Without --resolution, just this many are taken.")] = None
-    tune: Annotated[int | None, Option(help="Tuning steps for each chain; for ADVI, steps of the fit.")] = None
-    chains: Annotated[int | None, Option(help="For SMC, independent runs.")] = None
-    target_accept: Annotated[float | None, Option(help="For the Hamiltonian samplers.")] = None
-    resolution: Annotated[
-        float | None,
-        Option(help="Sample until a shift of this many sd, or this error in spread, would show."),
-    ] = None
-    time_limit: Annotated[float | None, Option(help="Seconds for one case under one sampler.  [default: 900]")] = None
-
-
-@dataclass(frozen=True)
 class Output:
     json: Json = False
     junit: Annotated[Path | None, Option(help="Also write JUnit XML to this file.", metavar="FILE")] = None
     markdown: Annotated[Path | None, Option(help="Also write a Markdown summary to this file.", metavar="FILE")] = None
+
+
+def _options(group: Any) -> Iterator[inspect.Parameter]:
+    """A field that does not know of Typer has its help in its metadata."""
+    for own, entry in zip(fields(group), inspect.signature(group).parameters.values(), strict=True):
+        yield (
+            entry.replace(annotation=Annotated[own.type, Option(help=own.metadata["help"])]) if own.metadata else entry
+        )
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -80,7 +75,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def flat(**given: Any) -> None:
         made = {
-            name: group(**{field: given.pop(field) for field in group.__annotations__})
+            name: group(**{field: given.pop(field) for field in group.__dataclass_fields__})
             for name, group in groups.items()
         }
         command(**given, **made)
@@ -88,7 +83,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     entries = [
         own.replace(kind=own.KEYWORD_ONLY)
         for name, entry in parameters.items()
-        for own in (inspect.signature(groups[name]).parameters.values() if name in groups else [entry])
+        for own in (_options(groups[name]) if name in groups else [entry])
     ]
     flat.__signature__ = inspect.Signature(entries)  # type: ignore[attr-defined]
     flat.__annotations__ = {entry.name: entry.annotation for entry in entries}

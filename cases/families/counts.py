@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from truepost.cases.errors import DataError
-from truepost.cases.family import Data, register_family
+from truepost.cases.family import Data
 from truepost.cases.priors.prior import Prior
 from truepost.cases.validation import Array, Point, as_floats, count, floats, number
 
@@ -34,7 +34,6 @@ def _one_for_each(name: str, given: Any, rows: Array) -> Array:
     return np.broadcast_to(values, rows.shape)
 
 
-@register_family
 @dataclass(frozen=True)
 class Binomial(Data):
     """Successes in independent trials. Arrays are added up; one number of trials holds for each row."""
@@ -69,7 +68,6 @@ class Binomial(Data):
         return cls(*table.read(cls.expect_columns(columns or [table.only_column()], 1, 2)))
 
 
-@register_family
 @dataclass(frozen=True)
 class Poisson(Data):
     """Events in an exposure. Arrays are added up; one exposure holds for each row."""

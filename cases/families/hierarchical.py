@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from truepost.cases.errors import DataError, PriorError
-from truepost.cases.family import Data, register_family
+from truepost.cases.family import Data
 from truepost.cases.parameters import TAU
 from truepost.cases.priors.prior import Prior, kinds_for, require_positive_support
 from truepost.cases.validation import Array, Point, floats, labels, number
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 MAX_GROUPS = 120
 
 
-@register_family
 @dataclass(frozen=True, eq=False)
 class Estimates(Data):
     """One estimate `y` for each group, with its known standard error `se`."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from truepost.cases.errors import DataError, PriorError
-from truepost.cases.family import Data, register_family
+from truepost.cases.family import Data
 from truepost.cases.parameters import SIGMA
 from truepost.cases.priors.distributions import Distribution
 from truepost.cases.priors.prior import Prior, kinds_for, require_positive_support
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from truepost.cases.io.table import Table
 
 
-@register_family
 @dataclass(frozen=True)
 class Summary(Data):
     """The size, mean and standard deviation (divisor n − 1) of a normal sample."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from truepost.cases.errors import DataError, PriorError
-from truepost.cases.family import Data, register_family
+from truepost.cases.family import Data
 from truepost.cases.priors.prior import Prior
 from truepost.cases.validation import Array, Point, floats, labels
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 MAX_COEFFICIENTS = 120
 
 
-@register_family
 @dataclass(frozen=True, eq=False)
 class Regression(Data):
     """Responses `y` and predictors `x`: a matrix, a DataFrame or a mapping from names to columns.

@@ -8,7 +8,7 @@ import numpy as np
 
 from truepost.cases.errors import DataError, listed
 from truepost.cases.families.normal import Rows, Summary
-from truepost.cases.family import Data, register_family
+from truepost.cases.family import Data
 from truepost.cases.priors.prior import Prior
 from truepost.cases.validation import Array, Point, as_floats, labels
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from truepost.cases.io.table import Table
 
 
-@register_family
 @dataclass(frozen=True)
 class TwoGroups(Data):
     """Two samples, each given as rows or as a `Summary`. One prior holds for each, independently."""

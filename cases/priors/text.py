@@ -8,14 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 from truepost.cases.errors import PriorError, unknown
-from truepost.cases.expressions import syntax_tree
+from truepost.cases.expressions import SPELLINGS, syntax_tree
 from truepost.cases.priors.distributions import KINDS, Distribution, Known, NormalGamma, sigma
 
 JOINT = ""
 """Stands for the parameter's name where one prior covers all parameters."""
 
 _ADVICE = "Write a prior like 'mu ~ Normal(178, 20)', 'sigma = 7' or 'JZS(m0=0, r=1)'."
-_ASCII = str.maketrans({"μ": "mu", "µ": "mu", "σ": "sigma", "φ": "phi", "τ": "tau", "²": "2", "−": "-", "^": "**"})
+_ASCII = str.maketrans(SPELLINGS | {"^": "**"})
 _NUMBER = r"([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)"
 _SENTENCE = re.compile(
     rf"{_NUMBER} ?% of (?:the )?(?:values|data|observations) (?:lie|are|fall) between {_NUMBER} and "

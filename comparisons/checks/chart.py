@@ -6,13 +6,14 @@ model but its log density and its variables, and any parameterisation will do.
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from truepost.analytic.posterior import Posterior
+from truepost.analytic.core import PosteriorCore
+from truepost.cases.parameters import trailing
 from truepost.cases.validation import Array
-from truepost.comparisons.draws.matching import match_variables
+from truepost.comparisons.draws.matching import place_parameters
 
 MAX_NEWTON_STEPS = 40
 _STEP_LENGTHS = np.array([1, 2, 4, 16, 0.5, 0.25, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9])
@@ -22,6 +23,7 @@ _STENCIL = {1: 45 / 60, -1: -45 / 60, 2: -9 / 60, -2: 9 / 60, 3: 1 / 60, -3: -1 
 
 class Model(Protocol):
     dimension: int
+    integers: Array
 
     @property
     def epsilon(self) -> float: ...
@@ -31,22 +33,29 @@ class Model(Protocol):
     def log_density(self, points: Array) -> Array: ...
     def gradient(self, points: Array) -> Array | None: ...
     def variables(self, points: Array) -> dict[str, Array]: ...
+    def labelled(self, points: Array) -> Any: ...
 
 
 class Chart:
     """A *point* is a row of the model's coordinates, and its *values* are a row of the posterior's labels."""
 
-    def __init__(self, model: Model, posterior: Posterior, names: Mapping[str, str]) -> None:
-        self.model, self.posterior, self.names, self.labels = model, posterior, names, posterior.labels
+    def __init__(self, model: Model, posterior: PosteriorCore, names: Mapping[str, str]) -> None:
+        self.model, self.posterior, self.labels = model, posterior, posterior.labels
+        self.places = place_parameters(model.labelled(model.start()[None]), posterior, names)
+        self.integers = np.array([posterior[label].discrete for label in self.labels])
         self.single = model.epsilon > 1e-10
         # A bound of 0 counts as this large, since floats lose digits just short of underflow.
         self._tiny = 1e-30 if self.single else 1e-287
         self.units = np.array([posterior[label].unit for label in self.labels])
-        self.low, self.high = np.array([posterior[label].support() for label in self.labels]).T
+        # An integer stands for the values that round to it.
+        supports = np.array([posterior[label].support() for label in self.labels]).T
+        self.low, self.high = supports + np.outer([-0.5, 0.5], self.integers)
 
     def columns(self, points: Array) -> dict[str, Array]:
-        found = match_variables(self.model.variables(points[None]), self.posterior, self.names)
-        return {label: values[0] ** (1 / power) for label, (values, power) in found.items()}
+        variables = self.model.variables(points)
+        return {
+            label: variables[own.variable][trailing(*own.at)] ** (1 / own.power) for label, own in self.places.items()
+        }
 
     def values(self, points: Array) -> Array:
         return self.stacked(self.columns(points))
@@ -55,7 +64,9 @@ class Chart:
         return np.column_stack([np.ravel(columns[label]) for label in self.labels])
 
     def named(self, values: Array) -> dict[str, Array]:
-        return self.posterior.by_name(dict(zip(self.labels, values.T, strict=True)))
+        return self.posterior.by_name(
+            dict(zip(self.labels, np.where(self.integers, values.round(), values).T, strict=True))
+        )
 
     def from_scores(self, scores: Array) -> Array:
         return self.stacked(self.posterior.by_label(self.posterior.from_scores(scores)))
@@ -111,7 +122,7 @@ class Chart:
         """The parameters in coordinates that the usual transforms make nearly straight."""
         if beyond:
             return np.asarray(values / self.units)
-        bounded = np.isfinite([self.low, self.high])
+        bounded = np.isfinite([self.low, self.high]) & ~self.integers
         logs = np.where(bounded[0], np.log(values - self.low), 0) - np.where(bounded[1], np.log(self.high - values), 0)
         return np.asarray(np.where(bounded.any(axis=0), logs, values / self.units))
 

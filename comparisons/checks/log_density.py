@@ -1,7 +1,7 @@
 """The check that needs no sampling: PyMC's log density less the exact one must be constant.
 
-It is compared in the bulk first, at exact draws that `chart.py` maps to the model's own space. A model
-that is right there must also pass each of `probes.py` before it is called right.
+It is compared in the bulk first, at exact draws that `Chart` maps to the model's own space. A model
+that is right there must also pass each probe before it is called right.
 """
 
 from collections.abc import Iterator, Mapping
@@ -9,11 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from truepost.analytic.posterior import Posterior
+from truepost.analytic.core import PosteriorCore
 from truepost.cases.validation import Array
 from truepost.comparisons.checks import probes
 from truepost.comparisons.checks.chart import Chart, Model
-from truepost.comparisons.draws.matching import require_every_parameter
 from truepost.comparisons.records import DensityCheck
 
 POINTS = 24
@@ -25,13 +24,14 @@ WIDEST_TOLERANCE = 0.02
 
 
 def check_density(
-    model: Model, posterior: Posterior, names: Mapping[str, str] | None = None, draws: Mapping[str, Array] | None = None
+    model: Model,
+    posterior: PosteriorCore,
+    names: Mapping[str, str] | None = None,
+    draws: Mapping[str, Array] | None = None,
 ) -> DensityCheck:
     """`draws`, by label, are the model's own that failed: the densities are then compared where those lie too."""
     chart = Chart(model, posterior, names or {})
-    start = model.start()[None]
-    require_every_parameter(chart.columns(start), model.variables(start), posterior, "The model has no variable")
-    if model.dimension != len(posterior.labels):
+    if (model.dimension, model.integers.sum()) != (len(posterior.labels), chart.integers.sum()):
         return DensityCheck(
             None,
             "The log density was not compared: the model's free variables don't map one to one onto the parameters.",
@@ -46,7 +46,9 @@ def check_density(
 
 
 def _probed(chart: Chart, bulk: probes.Bulk | None, draws: Mapping[str, Array] | None) -> Iterator[DensityCheck | None]:
-    yield probes.ends_of_the_model(chart, bulk)
+    # Where entries constrain each other, the model's coordinates end at the constraint too.
+    if not any(own.constrained for own in chart.posterior.parameters):
+        yield probes.ends_of_the_model(chart, bulk)
     if bulk is None:
         return
     for probe in (probes.beyond_the_support, probes.far_tails, probes.gradient):
@@ -68,12 +70,13 @@ def _in_the_bulk(chart: Chart) -> tuple[DensityCheck, probes.Bulk | None]:
     if rounding > 1e-3:
         return too_coarse, None
     points, _ = chart.invert(wanted, chart.model.start())
-    steps = (0.1 if chart.single else 0.02) * np.clip(points.std(axis=0), 1e-300, 1)
+    steps = (0.1 if chart.single else 0.02) * np.clip(points.std(axis=0) + chart.model.integers, 1e-300, 1)
     both = np.vstack([points, probes.nudge(chart, points, steps, 1)])
     values = chart.values(both)
     gaps = chart.model_density(both, np.repeat([steps, 1.1 * steps], POINTS, axis=0))
     gap, again = np.split(gaps - posterior.logpdf(chart.named(values)), 2)
-    missed = ~(np.abs(posterior.to_scores(chart.named(values[:POINTS])) - scores).max(axis=1) < 0.5)
+    reached, aimed_at = (posterior.to_scores(chart.named(own)) for own in (values[:POINTS], wanted))
+    missed = ~np.isclose(reached, aimed_at, rtol=0, atol=0.5).all(axis=1)
     finite = np.isfinite(gap) & np.isfinite(again)
     # A point that fell short still counts against the model, unless its noise hides what the others show.
     for usable in (finite, finite & ~missed):

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import stats
 
-from truepost.analytic.families.normal.routes import exact_posterior
 from truepost.analytic.posterior import Posterior
 from truepost.cases.errors import InputError
 from truepost.cases.validation import Array
@@ -32,7 +31,7 @@ def simulated(task: Task, prior: Posterior, number: int) -> tuple[Task, dict[str
 
 
 def prior_of(task: Task) -> Posterior:
-    prior = exact_posterior(task.case).prior
+    prior: Posterior | None = task.case.exact().prior
     if prior is None:
         raise InputError(f"Calibration draws data from the prior, so that must be proper; {task.case.prior} is not.")
     return prior
@@ -62,7 +61,7 @@ def calibrate(
     for number in range(1, datasets + 1):
         try:
             own, truth = simulated(task, prior, number)
-            judgement = run_task(own, exact_posterior(own.case))
+            judgement = run_task(own)
         except InputError as refusal:
             own, judgement = (
                 task,
@@ -73,7 +72,7 @@ def calibrate(
         if record.verdict is not Verdict.PASS:
             not_passed[number] = (record.verdict, record.reasons[0])
         for label, values in (judgement.draws.columns if judgement.draws else {}).items():
-            thinned = values.ravel()[np.linspace(0, values.size - 1, min(RANK_DRAWS, values.size)).astype(int)]
+            thinned = values[np.linspace(0, values.size - 1, min(RANK_DRAWS, values.size)).astype(int)]
             below, tied = (thinned < truth[label]).sum(), (thinned == truth[label]).sum()
             # Spread over its slot, a rank is exactly uniform on (0, 1).
             ranks[label].append(float((below + rng.random() * (tied + 1)) / (thinned.size + 1)))

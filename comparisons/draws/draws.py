@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from truepost.analytic.core import PosteriorCore
+from truepost.cases.io.draws.ragged import Fit
 from truepost.cases.validation import Array
 from truepost.comparisons.draws.chains import Chains
 from truepost.comparisons.draws.rounding import Spacing
@@ -22,10 +23,8 @@ class Draws:
     spacings: dict[str, Spacing]
     stats: dict[str, Array] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    log_evidences: Array | None = None
-    """One estimate for each chain, from a sampler that makes them."""
-    held: list[str] = field(default_factory=list)
-    """The names of all the source's variables."""
+    independent_runs: bool = False
+    """Whether each "chain" holds the particles of one run, in no order."""
     chains_known: bool = True
     """False for draws that came as one heap, which may have been permuted."""
     contradictions: list[str] = field(default_factory=list)
@@ -71,4 +70,4 @@ class Draws:
         if self.stats:
             stats = {name: (("chain", "draw"), chains.padded(values)) for name, values in self.stats.items()}
             groups["sample_stats"] = xr.Dataset(stats, counters)
-        return xr.DataTree.from_dict(groups)
+        return Fit(groups).to_tree()

@@ -1,17 +1,18 @@
 """Finds a posterior's parameters among draws, whatever form they come in."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from truepost.analytic.core import PosteriorCore
 from truepost.cases.errors import DataError, listed
 from truepost.cases.io.draws.chains import as_chains, recorded_together, refuse_weights
 from truepost.cases.io.draws.values import problem_of, variables_of
-from truepost.cases.parameters import Domain
+from truepost.cases.parameters import Domain, trailing
 from truepost.cases.validation import Array
 from truepost.comparisons.draws.chains import Chains
 from truepost.comparisons.draws.draws import Draws
@@ -26,12 +27,16 @@ _SAME = 1e-4
 
 
 def find_draws(
-    source: Any, posterior: PosteriorCore, names: Mapping[str, str] | None = None, only: Iterable[str] | None = None
+    source: Any,
+    posterior: PosteriorCore,
+    names: Mapping[str, str] | None = None,
+    only: Iterable[str] | None = None,
+    whole: bool = False,
 ) -> Draws:
     """Take the posterior's parameters from anything that `as_chains` reads.
 
     `names` maps our names to the source's, as in ``{"mu": "mean", "phi": "tau"}``. `only` names the
-    parameters to take, and leaves out the rest.
+    parameters to take, and leaves out the rest. With `whole`, none may be missing.
     """
     names = {} if names is None else names
     tree = as_chains(source, vector_names(posterior, names))
@@ -43,9 +48,9 @@ def find_draws(
     dataset = tree["posterior"].to_dataset()
     variables, stats = variables_of(dataset), variables_of(tree["sample_stats"].to_dataset())
     arrays = {name: _numbers(name, variables[name].values) for name in used}
-    if only is None and variables.keys() - used:
-        # One of those may be a parameter misspelt.
-        advice = " To check only a part, name it with --only, or only=[...]."
+    # A variable that is left over may be a parameter misspelt.
+    if whole or (only is None and variables.keys() - used):
+        advice = "" if whole else " To check only a part, name it with --only, or only=[...]."
         require_found(posterior.labels, places, variables, posterior, "There are no draws of", advice)
     shape = next(iter(arrays.values())).shape[:2]
     _check_size(shape, len(places))
@@ -83,27 +88,18 @@ def find_draws(
         spacings,
         kept,
         notes,
-        stats["log_marginal_likelihood"].values if "log_marginal_likelihood" in stats else None,
-        list(variables),
+        False,
         bool(dataset.attrs.get("chains_known", True)),
         contradictions,
     )
 
 
-def match_variables(
-    variables: Mapping[str, Any],
-    posterior: PosteriorCore,
-    names: Mapping[str, str],
-    coords: Mapping[Any, Any] | None = None,
-) -> dict[str, tuple[Array, float]]:
-    """For each label found, its values and the power of the parameter that they are."""
-    places = locate(variables, posterior, names, None, coords)
-    return {label: (_at(own[0], variables), own[0].power) for label, own in places.items()}
-
-
-def require_every_parameter(found: Collection[str], held: Iterable[str], posterior: PosteriorCore, holder: str) -> None:
-    """Where truepost drives the sampling, a missing parameter is a slip in a name, and no choice."""
-    require_found(posterior.labels, found, held, posterior, holder)
+def place_parameters(dataset: xr.Dataset, posterior: PosteriorCore, names: Mapping[str, str]) -> dict[str, Place]:
+    """Where a model's variables hold each free entry."""
+    vector_names(posterior, names)
+    places = locate(variables := variables_of(dataset), posterior, names, None, dataset.coords)
+    require_found(posterior.labels, places, variables, posterior, "The model has no variable")
+    return {label: places[label][0] for label in posterior.labels}
 
 
 def _numbers(name: str, values: Array) -> Array:
@@ -116,7 +112,7 @@ def _at(place: Place, arrays: Mapping[str, Any]) -> Array:
     values = np.asarray(arrays[place.variable])
     if values.ndim != 2 + len(place.at):
         raise DataError(f"The draws of {place.variable} must have the shape (chain, draw), not {values.shape}.")
-    return np.asarray(values[..., *place.at], dtype=float)
+    return np.asarray(values[trailing(*place.at)], dtype=float)
 
 
 def _as_parameter(values: Array, power: float, chains: Chains) -> tuple[Array, Spacing]:
@@ -156,9 +152,9 @@ def _complete(columns: dict[str, Array], spacings: dict[str, Spacing], posterior
         whole = own.assembled(columns)
         for label in own.entries.keys() - columns.keys():
             step = max(float(np.median(spacings[free](columns[free]))) for free in own.free_entries)
-            columns[label], spacings[label] = whole[..., *own.entries[label]], Spacing(absolute=step)
+            columns[label], spacings[label] = whole[trailing(*own.entries[label])], Spacing(absolute=step)
         for label, values in repeated.items():
-            implied = whole[..., *own.every_entry[label]]
+            implied = whole[trailing(*own.every_entry[label])]
             if not np.all(np.abs(values - implied) <= 4 * spacings[label](values) + 1e-6 * np.abs(implied).max()):
                 contradictions.append(f"{own.name} is no {own.domain} matrix: {label} does not fit the other entries.")
     return contradictions

@@ -8,66 +8,84 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import stdtr
 
-from truepost.analytic.posterior import Posterior
+from truepost.analytic.core import PosteriorCore
 from truepost.cases.errors import InputError
 from truepost.cases.validation import Array
 from truepost.comparisons.checks.log_density import check_density
-from truepost.comparisons.draws.draws import Draws
-from truepost.comparisons.draws.matching import find_draws, require_every_parameter
+from truepost.comparisons.compare import compare
 from truepost.comparisons.explain import ADVICE
 from truepost.comparisons.records import DensityCheck, EvidenceCheck, Verdict
 from truepost.comparisons.running.failures import describe_failure
-from truepost.comparisons.running.sequential import Plan, effort_cap, judge_in_stages
-from truepost.comparisons.running.task import Task, error_record, fingerprint
+from truepost.comparisons.running.sequential import Plan, effort_cap
+from truepost.comparisons.running.task import Task, error_record
 from truepost.comparisons.statistics.reference import Reference
 from truepost.comparisons.statistics.significance import FALSE_ALARM_RATE
 from truepost.comparisons.verdict import Judgement
 from truepost.models.samplers.interrupts import Interrupted, interruptible
-from truepost.models.samplers.registry import DEFAULT_SAMPLER, ParticlesError
-from truepost.models.samplers.request import Request
+from truepost.models.samplers.registry import DEFAULT_SAMPLER
+from truepost.models.samplers.request import ParticlesError, Request
+from truepost.models.template import ModelTemplate
 
 # Sampling stops in time to give a verdict before the hard limit gives an error.
 _SHARE_OF_TIME_LIMIT = 0.7
 # The seconds after which no new batch is begun for a resolution that the user did not ask for.
 _DEFAULT_PATIENCE = 120
+PRIOR_DRAWS, POSTERIOR_DRAWS = 2000, 10_000
 
 _quiet_lock, _quiet_blocks, _restore = threading.Lock(), list[None](), ExitStack()
 
 
-def run_task(task: Task, posterior: Posterior) -> Judgement:
+def run_task(task: Task) -> Judgement:
     """Whatever goes wrong in the model or the sampler becomes the verdict `error`."""
-    started, density = time.perf_counter(), None
+    started, density, reference = time.perf_counter(), None, Reference(task.case.exact())
     try:
         if not task.sampler.installed:
             raise ModuleNotFoundError(f"{task.sampler.requires} is not installed")
         with interruptible(), quietly():
             from truepost.models.build import prepare
 
-            compiled = prepare(task.case, task.own_model)
-            density = _density_check(task, compiled, posterior)
-            judgement = _sampled(task, posterior, compiled, density)
-            if density.agrees and judgement.record.verdict is Verdict.FAIL and judgement.draws:
-                density = _density_check(task, compiled, posterior, judgement.draws.columns)
+            with prepare(task.case, task.own_model) as compiled:
+                density = _density_check(task, compiled, reference.posterior)
+                judgement = _sampled(task, reference, compiled, density)
+                if density.agrees and judgement.record.verdict is Verdict.FAIL and judgement.draws:
+                    density = _density_check(task, compiled, reference.posterior, judgement.draws.columns)
     except (KeyboardInterrupt, Interrupted):
         raise
     # A panic in Rust and a call of sys.exit are no Exception.
     except BaseException as problem:
         if isinstance(problem, InputError) and density is None:
             raise
-        judgement = Judgement(error_record(task, describe_failure(problem)))
+        judgement = Judgement(error_record(task, describe_failure(problem)), reference=reference)
     return _with_density(judgement, density, task).amended(
-        case=task.case.name,
         sampler=task.sampler.name,
         approximate=task.sampler.approximate,
         seed=task.run_seed,
         seconds=time.perf_counter() - started,
-        fingerprint=fingerprint(task.case),
     )
+
+
+def with_predictions(task: Task, judgement: Judgement) -> Judgement:
+    """With PyMC's own predictive draws, where the model is a template that says what a new observation is."""
+    if task.own_model is not None or not (judgement.draws and judgement.tests and judgement.reference):
+        return judgement
+    if not isinstance(task.case.model(), ModelTemplate):
+        return judgement
+    from truepost.models.build import prepare
+
+    draws, posterior, predictions = judgement.draws, judgement.reference.posterior, {}
+    with quietly(), prepare(task.case) as compiled:
+        if compiled.new_observation is not None and getattr(posterior, "log_evidence", None) is not None:
+            predictions["prior"] = compiled.predict_from_prior(PRIOR_DRAWS, task.seed)
+        if compiled.new_observation is not None and judgement.record.p_value is not None:
+            step = draws.size // POSTERIOR_DRAWS + 1
+            point = posterior.by_name({label: values[::step] for label, values in draws.columns.items()})
+            predictions["posterior"] = compiled.predict(point, task.seed)
+    return replace(judgement, predictions=predictions)
 
 
 @contextmanager
@@ -90,7 +108,7 @@ def quietly() -> Iterator[None]:
 
 
 def _density_check(
-    task: Task, compiled: Any, posterior: Posterior, draws: Mapping[str, Array] | None = None
+    task: Task, compiled: Any, posterior: PosteriorCore, draws: Mapping[str, Array] | None = None
 ) -> DensityCheck:
     try:
         return check_density(compiled, posterior, task.names, draws)
@@ -101,72 +119,62 @@ def _density_check(
         return DensityCheck(None, f"The log density was not compared: evaluating it raised {type(problem).__name__}.")
 
 
-def _sampled(task: Task, posterior: Posterior, compiled: Any, density: DensityCheck) -> Judgement:
-    source = _Source(task, posterior, compiled)
+def _sampled(task: Task, reference: Reference, compiled: Any, density: DensityCheck) -> Judgement:
+    from truepost.models.samplers.pymc import log_evidences
+
+    sampler, costs, evidences, picked = task.sampler, list[tuple[float, int]](), list[float](), list[str | None]()
+
+    def source(draws: int, seed: int) -> Any:
+        settings, started = task.resolved.chosen | {"draws": draws}, time.perf_counter()
+        fit = sampler.run(
+            compiled, Request(**settings, seed=seed, cores=task.cores, particles=sampler.independent_runs)
+        )
+        costs.append((time.perf_counter() - started, draws * settings["chains"]))
+        evidences.extend(log_evidences(fit))
+        picked.append(getattr(getattr(fit, "posterior", None), "attrs", {}).get("inference_library"))
+        return fit
+
+    options: dict[str, Any] = {"names": task.names, "whole": True, "independent_runs": sampler.independent_runs}
     try:
-        return source.annotated(judge_in_stages(source, Reference.of(posterior), _plan(task)), density)
+        judgement = compare(task.case, source, _plan(task), reference=reference, **options)
     except ParticlesError:
-        smc = replace(task.sampler, independent_runs=True)
-        return _sampled(replace(task, sampler=smc), posterior, compiled, density)
+        return _sampled(replace(task, sampler=replace(sampler, independent_runs=True)), reference, compiled, density)
+    assert judgement.draws is not None
+    return _with_evidence(judgement, np.array(evidences), density).amended(
+        sampling_seconds=float(np.divide(*np.sum(costs, axis=0))) * judgement.draws.size,
+        sampler_picked=picked[0] if sampler.name == DEFAULT_SAMPLER else None,
+    )
 
 
 def _plan(task: Task) -> Plan:
-    sampler = task.sampler
-    settings: Any = task.resolved
-    usual = max(settings.draws * settings.chains, sampler.draws * sampler.chains)
+    settings, defaults = cast(tuple[Any, Any], (task.resolved, task.sampler.defaults))
+    usual = max(settings.draws * settings.chains, defaults.draws * defaults.chains)
     return Plan(
         settings.draws,
         task.seed,
         settings.resolution,
-        effort_cap(usual, sampler.resolution, settings.resolution or sampler.resolution),
+        effort_cap(usual, defaults.resolution, settings.resolution or defaults.resolution),
         min(_SHARE_OF_TIME_LIMIT * settings.time_limit, math.inf if task.settings.resolution else _DEFAULT_PATIENCE),
         task.tasks_in_run,
-        sampler.independent_runs,
+        task.sampler.independent_runs,
     )
 
 
-class _Source:
-    """Draws from the task's sampler, and what it cost to get them."""
-
-    def __init__(self, task: Task, posterior: Posterior, compiled: Any) -> None:
-        self.task, self.posterior, self.compiled = task, posterior, compiled
-        self.seconds, self.size = 0.0, 0
-        self.log_evidences: list[float] = []
-        self.picked: str | None = None
-
-    def __call__(self, draws: int, seed: int) -> Draws:
-        settings: Any = self.task.resolved
-        sampler, cores = self.task.sampler, self.task.cores
-        request = Request(
-            draws, settings.tune, settings.chains, seed, cores, settings.target_accept, sampler.independent_runs
-        )
-        started = time.perf_counter()
-        fit = sampler.run(self.compiled, request)
-        self.seconds += time.perf_counter() - started
-        found = find_draws(fit, self.posterior, self.task.names)
-        if sampler.name == DEFAULT_SAMPLER:
-            self.picked = getattr(getattr(fit, "posterior", None), "attrs", {}).get("inference_library")
-        require_every_parameter(found.columns, found.held, self.posterior, "The sampler gave no draws of")
-        self.size += found.size
-        self.log_evidences.extend([] if found.log_evidences is None else found.log_evidences)
-        return found
-
-    def annotated(self, judgement: Judgement, density: DensityCheck) -> Judgement:
-        kept = judgement.draws.size if judgement.draws else 0
-        judgement = judgement.amended(sampling_seconds=self.seconds * kept / self.size, sampler_picked=self.picked)
-        exact, runs = self.posterior.log_evidence, len(self.log_evidences)
-        if runs < 2 or exact is None or density.log_normaliser is None:
-            return judgement
-        # The model's evidence may be that of summaries; the constant between the two densities converts it.
-        errors = np.array(self.log_evidences) - density.log_normaliser
-        # The evidence is meant to be unbiased, and its logarithm is not.
-        ratios = np.exp(errors - errors.max())
-        error = float(errors.max() + np.log(ratios.mean()))
-        mcse = float(ratios.std(ddof=1) / ratios.mean() / math.sqrt(runs))
-        agrees = bool(2 * stdtr(runs - 1, -abs(error) / max(mcse, 1e-12)) > FALSE_ALARM_RATE)
-        finding = "is not clearly off" if agrees else f"is too {'high' if error > 0 else 'low'}"
-        note = f"The sampler's log evidence {finding}: its error is {error:+.3f} ± {mcse:.3f} over {runs} runs."
-        return judgement.amended(evidence=EvidenceCheck(exact, exact + error, mcse, agrees)).noted(note)
+def _with_evidence(judgement: Judgement, estimates: Array, density: DensityCheck) -> Judgement:
+    """SMC's estimates of the log evidence, against the exact one."""
+    exact, runs = getattr(judgement.reference and judgement.reference.posterior, "log_evidence", None), len(estimates)
+    if runs < 2 or exact is None or density.log_normaliser is None:
+        return judgement
+    # The model's evidence may be that of summaries; the constant between the two densities converts it.
+    errors = estimates - density.log_normaliser
+    # The evidence is meant to be unbiased, and its logarithm is not.
+    ratios = np.exp(errors - errors.max())
+    error = float(errors.max() + np.log(ratios.mean()))
+    mcse = float(ratios.std(ddof=1) / ratios.mean() / math.sqrt(runs))
+    agrees = bool(2 * stdtr(runs - 1, -abs(error) / max(mcse, 1e-12)) > FALSE_ALARM_RATE)
+    finding = "is not clearly off" if agrees else f"is too {'high' if error > 0 else 'low'}"
+    note = f"The sampler's log evidence {finding}: its error is {error:+.3f} ± {mcse:.3f} over {runs} runs."
+    return judgement.amended(evidence=EvidenceCheck(exact, exact + error, mcse, agrees)).noted(note)
 
 
 def _with_density(judgement: Judgement, density: DensityCheck | None, task: Task) -> Judgement:
@@ -192,6 +200,6 @@ def _with_density(judgement: Judgement, density: DensityCheck | None, task: Task
         if task.sampler.approximate:
             advice = "This is an approximation, so more draws won't help. Use MCMC where an error of this size matters."
         else:
-            advice = record.advice if record.advice in ADVICE.values() else "Try more tuning, or another sampler."
+            advice = ADVICE.get(judgement.cause, "Try more tuning, or another sampler.")
         record = replace(record, advice=f"The model's log density is right, so the fault is the sampler's. {advice}")
     return replace(judgement, record=record)

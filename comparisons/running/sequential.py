@@ -30,7 +30,7 @@ MAX_DRAWS = 50_000_000
 # Short chains hide slow mixing, so a later batch's are this long, or as long as the first's.
 _MIN_TOP_UP = 500
 
-type Source = Callable[[int, int], Draws]
+type DrawSource = Callable[[int, int], Draws]
 """Gives fresh draws, for a number of draws in each chain and a seed."""
 
 
@@ -45,7 +45,8 @@ class Plan:
     seconds: float = math.inf
     tasks: int = 1
     """How many verdicts share the run's false-alarm rate."""
-    independent_runs: bool = False
+    same_length: bool = False
+    """Runs of another size would have another bias, so those of SMC are repeated and not enlarged."""
 
 
 def effort_cap(first_batch: int, usual_resolution: float, resolution: float) -> int:
@@ -56,7 +57,7 @@ class _SameDrawsError(Exception):
     """The source ignores its seed."""
 
 
-def judge_in_stages(source: Source, reference: Reference, plan: Plan) -> Judgement:
+def judge_in_stages(source: DrawSource, reference: Reference, plan: Plan) -> Judgement:
     stages = _Stages(source, reference, plan)
     first = stages.gather(plan.draws, DECISIVE, stages.wanted)
     judgement = judge(first, reference)
@@ -77,7 +78,7 @@ def judge_in_stages(source: Source, reference: Reference, plan: Plan) -> Judgeme
 
 
 class _Stages:
-    def __init__(self, source: Source, reference: Reference, plan: Plan) -> None:
+    def __init__(self, source: DrawSource, reference: Reference, plan: Plan) -> None:
         self.source, self.reference, self.plan = source, reference, plan
         self.seeds = np.random.default_rng(plan.seed)
         self.started, self.seen, self.stuck = time.monotonic(), set[bytes](), False
@@ -158,8 +159,7 @@ class _Stages:
         return batch
 
     def _batch(self, length: int) -> BatchSummary:
-        # Runs of another size would have another bias, so they are repeated and not enlarged.
-        draws = self.source(self.plan.draws if self.plan.independent_runs else length, int(self.seeds.integers(2**31)))
+        draws = self.source(self.plan.draws if self.plan.same_length else length, int(self.seeds.integers(2**31)))
         first = np.array([values[:50] for values in draws.columns.values()])
         # Integers that seldom change may open in the same way by chance.
         if (opening := first.tobytes()) in self.seen and (np.count_nonzero(np.diff(first)) >= 10 or (first % 1).any()):
@@ -167,4 +167,4 @@ class _Stages:
             raise _SameDrawsError
         self.seen.add(opening)
         self._longest = max(MAX_BATCH // (draws.chains.count * len(draws.columns)), self.plan.draws)
-        return examine(draws, self.reference, self.plan.independent_runs)
+        return examine(draws, self.reference)

@@ -1,41 +1,39 @@
 """Runs each task in a process that can be killed, so that a crash or a hang costs only that task.
 
-The executor that the user gives, or a pool of threads, does the scheduling. Each of its threads
-keeps one worker process, whose imports and compiled models serve the tasks that follow.
+The executor that the user gives, or a pool of threads, does the scheduling. A worker's imports and compiled
+models serve the tasks that follow. Workers are plain subprocesses, since the pools of multiprocessing and loky
+can't be started from a daemon, which is what Dask runs tasks in.
 """
 
 import gc
-import multiprocessing
 import os
+import pickle
 import signal
+import subprocess
 import sys
 import threading
-import time
 import uuid
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing import resource_tracker
-from typing import Any
+from queue import SimpleQueue
+from typing import IO, Any
 
 import cloudpickle
-import loky
 import psutil
 
 from truepost.cases.errors import InputError
 from truepost.comparisons.running.failures import describe_failure
 
 # The tasks already fill the cores.
-_ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1") | {
-    "MPLBACKEND": "agg",
-    # loky would take a worker's compiled models for a leak, and restart it.
-    "LOKY_MAX_MEMORY_LEAK_SIZE": "2e9",
-}
-# A worker under someone else's executor is not told when the run ends, so it leaves by itself.
+_ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# A worker under someone else's executor is not told when the run ends, so it is stopped once idle this long.
 IDLE_SECONDS = 5
 
-_workers: dict[tuple[str, int], Any] = {}
+_lock = threading.Lock()
+_workers: dict[str, list["_Worker"]] = defaultdict(list)
 _ended: set[str] = set()
 
 
@@ -48,6 +46,9 @@ class Lost:
 
 
 def core_count() -> int:
+    """Within the limits of the container, which the standard library does not see."""
+    import loky
+
     return int(loky.cpu_count())
 
 
@@ -61,99 +62,132 @@ def run_isolated[Result](
         for at, (task, seconds) in enumerate(tasks):
             # As bytes, tasks that hold a user's functions pass through any executor.
             futures[pool.submit(_isolated, run, cloudpickle.dumps(task), seconds)] = at
-        while futures:
-            # Ctrl-C may reach another thread, and is then acted on only when this one wakes.
-            for future in wait(futures, 0.2, FIRST_COMPLETED).done:
-                try:
-                    result = future.result()
-                except InputError:
-                    raise
-                except Exception as problem:
-                    result = Lost(f"The task failed: {type(problem).__name__}: {problem}")
-                yield futures.pop(future), result
+        for future in as_completed(futures):
+            try:
+                result = future.result()
+            except Exception as problem:
+                result = Lost(f"The task failed: {type(problem).__name__}: {problem}")
+            if isinstance(result, InputError):
+                raise result
+            yield futures.pop(future), result
     finally:
-        _ended.add(run)
+        with _lock:
+            _ended.add(run)
         for future in futures:
             future.cancel()
-        for key in [key for key in list(_workers) if key[0] == run]:
-            _stop(key)
+        for worker in _workers.pop(run, []):
+            worker.stop()
         if executor is None:
             pool.shutdown(wait=False)
 
 
 def _isolated(run: str, task: bytes, seconds: float) -> Any:
-    key = run, threading.get_ident()
-    if key not in _workers:
-        # Dask's workers are daemons, which may not have children; ours watch their parent and leave with it.
-        multiprocessing.current_process().daemon = False
-        _workers[key] = loky.ProcessPoolExecutor(
-            1, timeout=IDLE_SECONDS, initializer=_settle_in, initargs=(os.getpid(),), env=_ENVIRONMENT
+    with _lock:
+        if run in _ended:
+            return Lost("The run was stopped")
+        if not (worker := next((own for own in _workers[run] if own.claim()), None)):
+            _workers[run].append(worker := _Worker())
+    return worker.perform(task, seconds)
+
+
+class _Worker:
+    """A process that takes one task at a time. It starts out claimed."""
+
+    def __init__(self) -> None:
+        self._free = threading.Semaphore(0)
+        self._alarm = threading.Timer(0, self.stop)
+        # In a session of its own it is deaf to Ctrl-C, which its parent handles.
+        self._process: Any = psutil.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | _ENVIRONMENT | {"MPLBACKEND": "agg", "PYTHONPATH": os.pathsep.join(sys.path)},
+            start_new_session=True,
         )
-    # The run was stopped while this worker was being set up.
-    if run in _ended:
-        _stop(key)
-        return Lost("The run was stopped")
-    try:
-        with _deaf_to_ctrl_c():
-            future = _workers[key].submit(_perform, task)
-        return future.result(timeout=seconds)
-    except TimeoutError:
-        _stop(key)
-        return Lost(f"It was stopped at the time limit of {seconds:g} s", seconds)
-    except loky.BrokenProcessPool as problem:
-        _stop(key)
-        codes = str(problem).partition("exit codes of the workers are ")[2].partition("\n")[0]
-        return Lost(f"The sampler's process crashed or was killed {codes}")
+
+    def claim(self) -> bool:
+        return self._free.acquire(blocking=False) and self._process.poll() is None
+
+    def perform(self, task: bytes, seconds: float) -> Any:
+        late = threading.Event()
+
+        def time_out() -> None:
+            late.set()
+            self.stop()
+
+        self._set_alarm(seconds, time_out)
+        try:
+            _send(task, self._process.stdin)
+            result = pickle.load(self._process.stdout)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+            self.stop()
+            if late.is_set():
+                return Lost(f"It was stopped at the time limit of {seconds:g} s", seconds)
+            return Lost(f"The sampler's process crashed or was killed, with the exit code {self._process.returncode}")
+        self._set_alarm(IDLE_SECONDS, self._retire)
+        self._free.release()
+        return result
+
+    def stop(self) -> None:
+        self._alarm.cancel()
+        _kill_children(self._process)
+        with suppress(psutil.Error):
+            self._process.kill()
+        self._process.wait()
+        with suppress(OSError):
+            self._process.stdin.close()
+
+    def _retire(self) -> None:
+        if self.claim():
+            self.stop()
+
+    def _set_alarm(self, seconds: float, action: Callable[[], Any]) -> None:
+        self._alarm.cancel()
+        self._alarm = threading.Timer(seconds, action)
+        self._alarm.daemon = True
+        self._alarm.start()
 
 
-@contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """A worker inherits this thread's signal mask, so Ctrl-C can't break it while it starts."""
-    if sys.platform == "win32":
-        yield
-        return
-    # Starting this helper process, as the first worker would, clears the mask.
-    resource_tracker.ensure_running()
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+def _send(value: Any, pipe: IO[bytes]) -> None:
+    pipe.write(pickle.dumps(value))
+    pipe.flush()
 
 
-def _stop(key: tuple[str, int]) -> None:
-    if worker := _workers.pop(key, None):
-        worker.shutdown(kill_workers=True)
+def _kill_children(process: Any) -> None:
+    with suppress(psutil.Error):
+        for child in process.children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
 
 
-def _perform(task: bytes) -> Any:
-    try:
-        return cloudpickle.loads(task)()
-    except (InputError, KeyboardInterrupt):
-        raise
-    # Raised again in the parent, a SystemExit would end the whole run, and a panic in Rust does not pickle.
-    except BaseException as problem:
-        return Lost(describe_failure(problem))
-
-
-def _settle_in(parent: int) -> None:
+def serve() -> None:
+    """The life of a worker."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # PyMC starts its chains in the platform's usual way, as it does for users, and not in loky's.
-    multiprocessing.set_start_method(None, force=True)
-    # Standard output belongs to the verdict.
+    requests, replies, tasks = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), SimpleQueue[bytes]()
+    # Standard input and output are the parent's line, so a task gets neither.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+    # A chain that PyMC forks must not hold the line open after this process has died.
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=lambda: os.dup2(0, replies.fileno()))
     # The first task's imports and compilation make a million lasting objects, which the collector would scan in vain.
     gc.set_threshold(1_500_000, 20, 100)
     gc.callbacks.append(lambda phase, counts: gc.set_threshold(200_000))
-    threading.Thread(target=_leave_with, args=(psutil.Process(parent),), daemon=True).start()
 
+    def listen() -> None:
+        """The line closes when the parent dies, even in the middle of a task."""
+        try:
+            while True:
+                tasks.put(pickle.load(requests))
+        finally:
+            _kill_children(psutil.Process())
+            os._exit(1)
 
-def _leave_with(parent: Any) -> None:
-    try:
-        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.3)
-    finally:
-        for child in psutil.Process().children(recursive=True):
-            child.kill()
-        os._exit(1)
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        try:
+            _send(cloudpickle.loads(tasks.get())(), replies)
+        # A call of sys.exit and a panic in Rust are no Exception.
+        except BaseException as problem:
+            _send(problem if isinstance(problem, InputError) else Lost(describe_failure(problem)), replies)

@@ -11,7 +11,7 @@ from truepost.comparisons.draws.draws import Draws
 from truepost.comparisons.statistics.autocorrelation import order_shows
 from truepost.comparisons.statistics.far_tails import MIN_TAIL, Visits, far_visits
 from truepost.comparisons.statistics.normal_scores import score
-from truepost.comparisons.statistics.pooled import PooledStatistics, pooled
+from truepost.comparisons.statistics.pooled import PooledStatistics, pooled_statistics
 from truepost.comparisons.statistics.reference import Reference
 
 # ArviZ needs four draws in each half of a chain.
@@ -41,7 +41,7 @@ class BatchSummary:
         return _too_coarse(self.rounding_variance, self.size)
 
     def pooled_with(self, other: "BatchSummary") -> "BatchSummary":
-        """A batch with no pooled, being too short or invalid, adds only its defects."""
+        """A batch with no statistics, being too short or invalid, adds only its defects."""
         if self.pooled is None or other.pooled is None:
             return replace(self, defects=self.defects + other.defects)
         if self.pooled.statistics != other.pooled.statistics:
@@ -59,7 +59,7 @@ class BatchSummary:
         )
 
 
-def examine(draws: Draws, reference: Reference, independent_runs: bool = False) -> BatchSummary:
+def examine(draws: Draws, reference: Reference) -> BatchSummary:
     divergences = int(draws.stats["diverging"].sum()) if "diverging" in draws.stats else None
     continuous = [label for label in draws.columns if not reference.marginals[label].marginal.discrete]
     found = validity.invalid_values(draws, reference)
@@ -71,16 +71,18 @@ def examine(draws: Draws, reference: Reference, independent_runs: bool = False) 
     if draws.chains.longest < MIN_DRAWS:
         found = found or _impossible(far_visits(draws, scores, reference, np.inf), draws.size, coarse, reference)
         return BatchSummary(draws, draws.size, found, divergences=divergences)
-    counted = pooled(draws, scores, reference, independent_runs)
+    counted = pooled_statistics(draws, scores, reference)
     found = found or _impossible(counted.visits, draws.size, coarse, reference)
     # Coarsely rounded chains meet by chance, so only their longer shared stretches show a copy.
     in_step = [] if coarse or not continuous else copies.chains_in_step(draws.chains.rectangle(scores.smooth))
-    stalled = [] if independent_runs else validity.stalls(draws, scores.bins, reference, coarse)
+    stalled = [] if draws.independent_runs else validity.stalls(draws, scores.bins, reference, coarse)
     found = (stalled or in_step or copies.shared_stretches(draws, continuous)) + found
-    found = found or ([] if independent_runs else validity.atoms(draws, continuous, reference))
-    # Rounded draws repeat by chance, each about size·√rounding_variance times, and runs' errors hold their copies.
+    found = found or ([] if draws.independent_runs else validity.atoms(draws, continuous, reference))
+    # Rounded draws repeat by chance, as often as their steps allow, and runs' errors hold their copies.
     chance = draws.size * np.sqrt(scores.rounding_variance) ** min(len(continuous), 2)
-    repeats = copies.repetition(draws, continuous) if chance < 0.05 and not independent_runs and not found else 1.0
+    repeats = (
+        copies.repetition(draws, continuous) if chance < 0.05 and not draws.independent_runs and not found else 1.0
+    )
     return BatchSummary(
         draws,
         draws.size,

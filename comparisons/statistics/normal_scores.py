@@ -75,7 +75,7 @@ def score(draws: Draws, reference: Reference) -> Scores:
             [np.interp(columns[label], reference.marginals[label].edges, EDGE_SCORES) for label in continuous]
         )
     coarsest = max(variances, key=variances.__getitem__)
-    # The squared norm adds up every score's rounding_variance, against a standard error that grows as √d.
+    # The squared norm adds up every score's share, against a standard error that grows as √d.
     rounding_variance = max(variances[coarsest], sum(variances.values()) / math.sqrt(len(variances)))
     return Scores(labels, bins, BIN_SCORES[bins], joint, smooth, np.array(sharp), rounding_variance, coarsest, steps)
 
@@ -101,7 +101,7 @@ def _dithered(draws: Draws, gaps: dict[str, Array], reference: Reference, rng: n
 
 
 def _set_aside_unresolved(joint: Array, others: list[Array], reference: Reference, rng: np.random.Generator) -> Array:
-    """Replace, in `joint`, the conditional scores that rounding has erased, and return each row's rounding_variance.
+    """Replace, in `joint`, the conditional scores that rounding has erased. Return the variance it adds to each row.
 
     That happens in a funnel's neck, where a conditional sd is below the rounding step. Other dithers of the
     same draws show it: two differ by as much as one differs from the values before rounding.

@@ -123,8 +123,8 @@ class PooledStatistics:
         )
 
 
-def pooled(draws: Draws, scores: Scores, reference: Reference, independent_runs: bool) -> PooledStatistics:
-    chains = draws.chains
+def pooled_statistics(draws: Draws, scores: Scores, reference: Reference) -> PooledStatistics:
+    chains, independent_runs = draws.chains, draws.independent_runs
     statistics: list[Statistic] = []
     parts: list[Array] = []
 

@@ -1,4 +1,4 @@
-"""Tests a pooled against the exact posterior, with one false-alarm rate for all its statistics."""
+"""Tests pooled statistics against the exact posterior, with one false-alarm rate for all its statistics."""
 
 import math
 from dataclasses import dataclass
@@ -125,7 +125,7 @@ class Tests:
 
     @cached_property
     def window_adjusted(self) -> Array:
-        """For each of the pooled's windows."""
+        """For each score's worst window."""
         windows, steps = self.pooled.windows, dict(zip(self.pooled.labels, self.pooled.rounding_steps, strict=True))
         adjusted = np.array([window.p_value * len(windows) / WINDOW_SHARE for _, window in windows])
         # Coarse rounding distorts every window alike, unless it leaves a chain only a value or two.
@@ -136,7 +136,7 @@ class Tests:
 
     @cached_property
     def visit_adjusted(self) -> Array:
-        """For each of the pooled's visits to far tails."""
+        """For each score's visits to far tails."""
         visits = self.pooled.visits
         least = [
             np.inf if self.coarse and own.conditional else own.p_values(self.pooled.size).min(initial=1)

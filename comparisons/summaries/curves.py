@@ -1,23 +1,22 @@
 """Works out the curves and histograms of a `PlotData`."""
 
+import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from truepost.analytic.distributions.base import Marginal
-from truepost.analytic.grid_approximation import ClassroomGrid, GridMarginal, quantile_error
 from truepost.analytic.posterior import Posterior
 from truepost.cases.case import Case
-from truepost.cases.errors import AccuracyError, InputError
+from truepost.cases.errors import InputError
 from truepost.cases.validation import MAX_MAGNITUDE, Array
 from truepost.comparisons.statistics.reference import EDGE_PROBABILITIES, BinnedMarginal, Reference
 from truepost.comparisons.summaries.exact import problem_of
 from truepost.comparisons.summaries.plot_data import (
     Curve,
     Ecdf,
-    GridAnswer,
     Histogram,
     Joint,
     Panel,
@@ -33,18 +32,10 @@ MAX_PANELS = 4
 LEVEL = 0.95
 CONTOUR_MASSES = (0.99, 0.9, 0.5)
 POINTS_SCATTERED = 1500
-PRIOR_PREDICTIVE, POSTERIOR_PREDICTIVE = "Prior predictive", "Posterior predictive"
 
 
-def build_plot_data(
-    case: Case,
-    posterior: Posterior,
-    judgement: "Judgement | None" = None,
-    predictions: Mapping[str, Array] | None = None,
-    grid: GridAnswer | None = None,
-) -> PlotData:
-    """`predictions` are PyMC's draws of a new observation, by the predictive's title. `grid` is the user's own."""
-    reference = Reference.of(posterior)
+def build_plot_data(case: Case, reference: Reference, judgement: "Judgement | None" = None) -> PlotData:
+    posterior = cast(Posterior, reference.posterior)
     draws = judgement.draws if judgement else None
     columns = draws.columns if draws else {}
     prior = _if_computable(lambda: posterior.prior)
@@ -54,10 +45,10 @@ def build_plot_data(
         for label in _shown(posterior, judgement)
     ]
     rows = case.data.observations()
-    drawn = predictions or {}
+    drawn = judgement.predictions if judgement else {}
     predictives = [
-        _if_computable(lambda: _predictive(PRIOR_PREDICTIVE, prior.predictive if prior else None, drawn)),
-        _if_computable(lambda: _predictive(POSTERIOR_PREDICTIVE, posterior.predictive, drawn)),
+        _if_computable(lambda: _predictive("prior", prior.predictive if prior else None, drawn)),
+        _if_computable(lambda: _predictive("posterior", posterior.predictive, drawn)),
     ]
     return PlotData(
         problem=problem_of(case, posterior),
@@ -65,7 +56,7 @@ def build_plot_data(
         panels=panels,
         joint=_joint(posterior, panels, columns, draws.stats.get("diverging") if draws else None),
         predictives=[found for found in predictives if found],
-        shortcuts=_shortcuts(posterior, panels, grid),
+        shortcuts=[shortcut(*own, posterior, panels) for own in (_if_computable(posterior.shortcuts) or {}).items()],
     )
 
 
@@ -74,7 +65,7 @@ def _if_computable[T](compute: Callable[[], T]) -> T | None:
     try:
         with np.errstate(all="ignore"):
             return compute()
-    except AccuracyError:
+    except InputError:
         return None
 
 
@@ -123,11 +114,14 @@ def _panel(
     x = np.unique(
         np.concatenate([np.linspace(low, high, 160), binned.edges[(binned.edges > low) & (binned.edges < high)]])
     )
-    name, at = posterior.entries[label]
+    parameter, index = posterior.entries[label]
     # The quartiles.
     spiky = bool(binned.edges[47] - binned.edges[33] < (high - low) / 50)
     histogram = None
-    if ordered.size:
+    if discrete := binned.marginal.discrete:
+        (x, edges), spiky = _integers(math.floor(low), math.ceil(high)), False
+        histogram = _binned(ordered, edges) if ordered.size else None
+    elif ordered.size:
         # Bars stop at a bound that the draws respect, and follow the quantiles where a mode is narrow.
         least, most = binned.marginal.support()
         view = max(low, min(least, ordered[0])), min(high, max(most, ordered[-1]))
@@ -136,8 +130,8 @@ def _panel(
         histogram = _binned(ordered, np.union1d(edges, inner[(inner > edges[0]) & (inner < edges[-1])]))
     return Panel(
         label=label,
-        name=name,
-        entry=None if at is None else posterior.coords[name][1][at],
+        name=parameter.name,
+        entry=label.removeprefix(parameter.name)[1:-1] if index else None,
         exact=_curve(x, binned.marginal),
         prior=_if_computable(lambda: _curve(x, prior[label])) if prior else None,
         densest=binned.marginal.hdr(LEVEL),
@@ -145,6 +139,7 @@ def _panel(
         histogram=histogram,
         ecdf=ecdf,
         logarithmic=spiky,
+        discrete=discrete,
     )
 
 
@@ -159,13 +154,14 @@ def _shortest(ordered: Array) -> tuple[float, float] | None:
 def _joint(
     posterior: Posterior, panels: list[Panel], columns: Mapping[str, Array], diverging: Array | None
 ) -> Joint | None:
-    own = [panel for panel in panels if panel.label in posterior.labels]
+    own = [panel for panel in panels if panel.label in posterior.labels and not panel.discrete]
     if len(own) < 2:
         return None
     scale = next((panel for panel in own if panel.label == posterior.scale), own[1])
     pair = next(panel for panel in own if panel is not scale), scale
     labels = pair[0].label, pair[1].label
-    smoothed = len(posterior.labels) > 2
+    # A constraint would put part of a grid outside the domain.
+    smoothed = len(posterior.labels) > 2 or any(len(own.entries) > 2 for own in posterior.parameters)
     point = posterior.sample(40_000 if smoothed else 2000, seed=0)
     if smoothed:
         exact = [posterior.by_label(point)[label] for label in labels]
@@ -204,42 +200,30 @@ def _joint(
     )
 
 
-def _predictive(title: str, marginal: Marginal | None, drawn: Mapping[str, Array]) -> Predictive | None:
+def _predictive(which: str, marginal: Marginal | None, drawn: Mapping[str, Array]) -> Predictive | None:
     if marginal is None:
         return None
-    draws = drawn.get(title)
+    draws, title = drawn.get(which), f"{which.capitalize()} predictive"
     low, lower, upper, high = marginal.ppf([0.002, 0.25, 0.75, 0.998])
     if not upper - lower < MAX_MAGNITUDE:
         return None
     if marginal.discrete:
-        step = max(1, int(high - low) // 60)
-        x = np.arange(low, high + step, step)
-        edges = np.append(x, x[-1] + step) - 0.5
+        x, edges = _integers(low, high)
         return Predictive(title, _curve(x, marginal), True, None if draws is None else _binned(draws, edges))
     low, high = _widened(max(low, lower - 4 * (upper - lower)), min(high, upper + 4 * (upper - lower)))
     histogram = None if draws is None else _histogram(draws, (low, high))
     return Predictive(title, _curve(np.linspace(low, high, 71), marginal), False, histogram)
 
 
-def _shortcuts(posterior: Posterior, panels: list[Panel], grid: GridAnswer | None) -> list[Shortcut]:
-    try:
-        shortcuts = posterior.shortcuts()
-    except InputError:
-        shortcuts = {}
-    if grid:
-        asked = f"Grid, {grid.size} × {grid.size}"
-        shortcuts = {asked: ClassroomGrid(posterior, grid.size, **grid.bounds).marginals} | {
-            title: own for title, own in shortcuts.items() if not isinstance(next(iter(own.values())), GridMarginal)
-        }
-    return [
-        Shortcut(
-            title,
-            quantile_error(posterior, marginals),
-            {p.label: _curve(np.array(p.exact.x), marginals[p.label]) for p in panels if p.label in marginals},
-            grid.bounds if grid and title == asked else {},
-        )
-        for title, marginals in shortcuts.items()
-    ]
+def shortcut(title: str, marginals: Mapping[str, Any], posterior: Posterior, panels: list[Panel]) -> Shortcut:
+    curves = {p.label: _curve(np.array(p.exact.x), marginals[p.label]) for p in panels if p.label in marginals}
+    return Shortcut(title, posterior.error_of(marginals), curves)
+
+
+def _integers(low: float, high: float) -> tuple[Array, Array]:
+    """At most about 60 integers that span a range, and the edges of bars that start at them."""
+    x = np.arange(low, high + (step := max(1, int(high - low) // 60)), step)
+    return x, np.append(x, x[-1] + step) - 0.5
 
 
 def _widened(low: float, high: float) -> tuple[float, float]:

@@ -1,19 +1,18 @@
 """The questions that people ask of an exact posterior."""
 
 import math
-import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from truepost.analytic.distributions.base import Marginal
-from truepost.analytic.grid_approximation import COMPARED_QUANTILES, ClassroomGrid
 from truepost.analytic.posterior import Posterior
 from truepost.cases.case import Case
-from truepost.cases.errors import AccuracyError, InputError, unknown
+from truepost.cases.errors import AccuracyError, InputError
+from truepost.cases.expressions import finite_numbers, split_statement
 from truepost.comparisons.records import finite
-from truepost.comparisons.summaries.plot_data import Answer, Description, GridAnswer, Interval, Problem
+from truepost.comparisons.summaries.plot_data import Answer, Description, Problem
 
 REPORTED_QUANTILES = (0.001, 0.025, 0.05, 0.5, 0.95, 0.975, 0.999)
 _NEW_OBSERVATION = ("y", "new")
@@ -26,12 +25,11 @@ class Questions:
     """Such as "mu > 80", or "y > 80" for a new observation."""
     nulls: Sequence[str] = ()
     """Such as "mu=35"."""
-    grid: int | None = None
-    bounds: Mapping[str, Interval] = field(default_factory=dict)
+    lenient: bool = False
+    """Whether a Bayes factor that this prior lacks is a note, and no error."""
 
 
-def answer(case: Case, posterior: Posterior, questions: Questions, *, lenient: bool = False) -> Answer:
-    """With `lenient`, a Bayes factor that this prior lacks is a note and no error."""
+def answer(case: Case, posterior: Posterior, questions: Questions) -> Answer:
     notes: list[str] = []
 
     def describe(label: str, find: Callable[[], Marginal | None], excuse: str) -> Description | None:
@@ -41,15 +39,18 @@ def answer(case: Case, posterior: Posterior, questions: Questions, *, lenient: b
             notes.append(excuse)
             return None
 
-    labels = [*posterior.entries, *(name for name in case.prior.terms if name in posterior.aliases)]
+    labels = [
+        *posterior.entries,
+        *(name for own in posterior.parameters for name in own.powers if name in case.prior.terms),
+    ]
     parameters = {label: _describe(label, posterior[label], questions.level, notes) for label in labels}
     factors: dict[str, float | None] = {}
     for null in questions.nulls:
-        label, _, value = _comparison(null, "=", "mu=35")
+        label, _, value = _comparison(null, ["="], "mu=35")
         try:
             factors[f"{label} = {value:g}"] = posterior.log_bayes_factor(**{label: value})
         except InputError as refusal:
-            if not lenient:
+            if not questions.lenient:
                 raise
             factors[f"{label} = {value:g}"] = None
             notes.append(str(refusal))
@@ -73,7 +74,7 @@ def answer(case: Case, posterior: Posterior, questions: Questions, *, lenient: b
         probabilities=dict(_probability(text, posterior) for text in questions.probabilities),
         smallest_probability=max(1e-300, *(posterior[label].smallest_tail for label in labels)),
         log_bayes_factors=factors,
-        grid=_grid(posterior, questions) if questions.grid is not None or questions.bounds else None,
+        grid=None,
         notes=notes,
     )
 
@@ -118,34 +119,16 @@ def _describe(label: str, marginal: Marginal, level: float, notes: list[str]) ->
     )
 
 
-def _comparison(text: str, signs: str, example: str) -> tuple[str, str, float]:
-    label, sign, number, *_ = [*re.split(f"({signs})", text.replace("μ", "mu").replace("σ", "sigma")), "", ""]
-    try:
-        value = float(number) if len(re.findall(signs, text)) == 1 else math.nan
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise InputError(f"Can't read {text!r}. Write it like {example!r}.")
-    return label.strip(), sign, value
+def _comparison(text: str, signs: Sequence[str], example: str) -> tuple[str, str, float]:
+    label, sign, rest = split_statement(text, signs, example)
+    return label, sign, finite_numbers(rest, 1, example)[0]
 
 
 def _probability(text: str, posterior: Posterior) -> tuple[str, float]:
-    label, sign, value = _comparison(text, "[<>]=?", "mu > 80")
+    label, sign, value = _comparison(text, ["<", "<=", ">", ">="], "mu > 80")
     marginal = posterior.predictive if label in _NEW_OBSERVATION else posterior[label]
     if marginal is None:
         raise InputError("This family gives no predictive distribution.")
     # A count is below 3 when it is at most 2.
     at = math.ceil(value) - 1 if marginal.discrete and sign in ("<", ">=") else value
     return f"{label} {sign} {value:.15g}", float(marginal.sf(at) if ">" in sign else marginal.cdf(at))
-
-
-def _grid(posterior: Posterior, questions: Questions) -> GridAnswer:
-    for name in questions.bounds.keys() - set(posterior.names):
-        raise InputError(unknown("parameter", name, posterior.names))
-    grid = ClassroomGrid(posterior, 200 if questions.grid is None else questions.grid, **questions.bounds)
-    return GridAnswer(
-        grid.size,
-        {name: (float(points[0]), float(points[-1])) for name, points in grid.axes.items()},
-        {name: tuple(grid[name].ppf(COMPARED_QUANTILES).tolist()) for name in grid.axes},
-        grid.error,
-    )

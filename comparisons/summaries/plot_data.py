@@ -60,6 +60,7 @@ class Panel:
     ecdf: Ecdf | None = None
     logarithmic: bool = False
     """Whether one mode is so narrow that only a logarithmic density shows the rest."""
+    discrete: bool = False
 
 
 @dataclass(frozen=True)

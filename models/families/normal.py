@@ -1,45 +1,74 @@
-"""The normal model in PyMC, with one prior on μ and one on σ, σ² or φ.
-
-The founding example is μ ~ Normal(178, 20), σ ~ Uniform(0, 50), y ~ Normal(μ, σ).
-"""
+"""A normal sample under any prior: one on μ, and one on σ, σ² or φ."""
 
 import math
-from functools import partial
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
 import pymc as pm
 
-from truepost.cases.case import Case
-from truepost.cases.families.normal import conjugate_prior, separate_priors
-from truepost.models.families import normal_gamma
+from truepost.cases.families.normal import Summary
+from truepost.cases.parameters import SIGMA
+from truepost.cases.priors import distributions as priors
+from truepost.cases.priors.prior import Prior
+from truepost.models.families import normal_gamma, normal_uniform
 from truepost.models.families.likelihood import observe, sample_numbers
-from truepost.models.priors import Standardization, Term
+from truepost.models.priors import GAMMA_KERNEL, Standardization, Term
 from truepost.models.template import ModelTemplate
 
-_POWER_OF_SIGMA = {"sigma": 1, "sigma2": 2, "phi": -2}
+
+@dataclass(frozen=True)
+class NormalPrior:
+    mean: Term
+    scale: Term
+
+    @classmethod
+    def of(cls, prior: Prior) -> "NormalPrior":
+        """A joint prior is written as one on the scale and one on μ given that."""
+        if (joint := prior.joint) is None:
+            return cls(Term("mu", prior["mu"]), Term.of_scale(prior, SIGMA))
+        mean, scale = priors.Flat(), priors.Jeffreys()
+        if joint.name == "JZS":
+            mean = priors.Cauchy(joint.m0, joint.r * priors.sigma)
+        elif joint.name == "UnitInformation":
+            mean = priors.Normal(joint.m0, priors.sigma)
+        elif joint.name == "NormalGamma":
+            # As n0 tends to 0, a factor √φ is all that is left of the normal density.
+            shape, rate = (joint.v0 + (joint.n0 == 0)) / 2, joint.v0 * joint.s2_0 / 2
+            mean = priors.Normal(joint.m0, priors.sigma / math.sqrt(joint.n0)) if joint.n0 else mean
+            scale = priors.Distribution(priors.Gamma if rate else GAMMA_KERNEL, {"alpha": shape, "beta": rate})
+        return cls(Term("mu", mean), Term("phi", scale, SIGMA))
+
+    def starting_numbers(self, data: Summary) -> dict[str, float]:
+        """Rough guesses, which set only where and in what units the sampler starts."""
+        start = self.scale.scale_start(data.sd or (abs(data.mean - self.mean.position) * self.scale.improper))
+        sigma = start ** (1 / self.scale.power)
+        centre, unit = self.mean.mean_standardization(data.mean, sigma / math.sqrt(data.n), sigma)
+        return {"start": start, "centre": centre, "unit": unit}
+
+    def write(self, given: SimpleNamespace, **shape: Any) -> tuple[Any, Any]:
+        sigma = self.scale.write_scale(given, given.start, **shape)
+        return self.mean.write_mean(given, Standardization(given.centre, given.unit), sigma, **shape), sigma
 
 
-def write(given: SimpleNamespace, mean: Term, scale: Term) -> Any:
-    sigma = scale.write_scale(given, given.start)
-    if scale.name != "sigma":
-        sigma = pm.math.sqrt(sigma) if scale.name == "sigma2" else 1 / pm.math.sqrt(sigma)
-        if scale.declared.name != "Known":
-            sigma = pm.Deterministic("sigma", sigma)
-    mu = mean.write_mean(given, Standardization(given.centre, given.unit), sigma)
-    observe(given, mu, sigma)
-    return pm.Normal.dist(mu, sigma)
+def template(data: Summary, prior: Prior) -> ModelTemplate:
+    terms = NormalPrior.of(prior)
+    numbers = terms.starting_numbers(data) | sample_numbers(data)
+    # The two founding models are written out by themselves.
+    if (
+        data.sd
+        and prior.joint
+        and prior.joint.name == "NormalGamma"
+        and prior.joint.n0 * prior.joint.v0 * prior.joint.s2_0
+    ):
+        return ModelTemplate(normal_gamma.write, numbers | dict(prior.joint.arguments))
+    numbers |= terms.mean.numbers | terms.scale.numbers
+    kinds = terms.mean.declared.name, terms.mean.declared.per_sigma, terms.scale.name, terms.scale.declared.name
+    if data.sd and kinds == ("Normal", False, "sigma", "Uniform"):
+        return ModelTemplate(normal_uniform.write, numbers)
 
+    def write(given: SimpleNamespace) -> Any:
+        observe(given, *(parameters := terms.write(given)))
+        return pm.Normal.dist(*parameters)
 
-def template(case: Case) -> ModelTemplate:
-    data: Any = case.data
-    if (conjugate := conjugate_prior(case.prior)) is not None:
-        return normal_gamma.template(data, conjugate)
-    mean_prior, scale_name, scale_prior = separate_priors(case.prior)
-    mean, scale, power = Term("mu", mean_prior), Term(scale_name, scale_prior), _POWER_OF_SIGMA[scale_name]
-    start = scale.scale_start(data.sd**power if data.sd else 0)
-    sigma = start ** (1 / power)
-    centre, unit = mean.mean_standardization(data.mean, sigma / math.sqrt(data.n), sigma)
-    numbers = {**mean.numbers, **scale.numbers, "start": start, "centre": centre, "unit": unit}
-    structure = ("normal", mean.structure, scale.structure)
-    return ModelTemplate(structure, numbers | sample_numbers(data), partial(write, mean=mean, scale=scale))
+    return ModelTemplate(write, numbers, (terms.mean.structure, terms.scale.structure))

@@ -7,14 +7,14 @@ rotation gives the same prior. The default one, from the SVD, lets a sampler see
 coefficients; the form "plain" uses none.
 """
 
-from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pymc as pm
 
-from truepost.cases.case import Case
+from truepost.cases.families.regression import Regression
+from truepost.cases.priors.prior import Prior
 from truepost.models.families.likelihood import observe_spread
 from truepost.models.priors import Standardization
 from truepost.models.template import MAX_ROWS, ROWS, ModelTemplate
@@ -41,15 +41,14 @@ def write(given: SimpleNamespace, coefficients: tuple[str, ...], proper: bool) -
     return pm.Normal.dist(pm.math.sum(given.typical_row * beta), sigma)
 
 
-def template(case: Case) -> ModelTemplate:
-    data: Any = case.data
-    prior: Any = case.prior.joint
+def template(data: Regression, declared: Prior, form: str | None = None) -> ModelTemplate:
+    prior = declared.require_joint("NormalInverseGamma", "Reference")
     x, y, proper = data.design, data.y, prior.name != "Reference"
     n, size = x.shape
     m0 = np.broadcast_to(prior.m0 if proper else 0.0, size)
     stretch = np.broadcast_to(prior.n0, size) ** -0.5 if proper else 1 / np.linalg.norm(x, axis=0)
     left, singular, right = np.linalg.svd(x * stretch, full_matrices=n < size)
-    to_beta = np.diag(stretch) if case.form == "plain" else stretch[:, None] * right.T
+    to_beta = np.diag(stretch) if form == "plain" else stretch[:, None] * right.T
     projected = left.T @ y
     residual = float(np.sum((y - left @ projected) ** 2))
     # Ridge estimates set only where and in what units the sampler starts.
@@ -73,5 +72,4 @@ def template(case: Case) -> ModelTemplate:
     else:
         numbers |= {"X": singular[:, None] * right / stretch, "projected": projected, "degrees": n - size}
         numbers |= {"s2": residual / (n - size)} if residual else {}
-    recipe = partial(write, coefficients=data.coefficients, proper=proper)
-    return ModelTemplate(("regression", data.coefficients, proper), numbers, recipe)
+    return ModelTemplate(lambda given: write(given, data.coefficients, proper), numbers, (data.coefficients, proper))

@@ -7,19 +7,16 @@ import xarray as xr
 
 from truepost.models.compiled import CompiledModel
 from truepost.models.samplers.request import Request
-from truepost.models.template import data_name
 
 
 def sample(compiled: CompiledModel, request: Request) -> xr.DataTree:
-    if "nutpie" not in compiled.compiled:
-        compiled.compiled["nutpie"] = nutpie.compile_pymc_model(compiled.model)
-    compiled = compiled.compiled["nutpie"]
+    compiled.nutpie = current = compiled.nutpie or nutpie.compile_pymc_model(compiled.model)
     # The compiled density holds a copy of the data. The starting points are read from the model itself.
-    for name in map(data_name, compiled.template.numbers if compiled.template else ()):
+    for name, values in compiled.template.data.items() if compiled.template else ():
         # nutpie does not know the numbers that set only the start.
         with suppress(KeyError):
-            compiled = compiled.with_data(**{name: compiled.model[name].get_value()})
+            current = current.with_data(**{name: values})
     tree: xr.DataTree = nutpie.sample(
-        compiled, **request.options, seed=request.seed, progress_bar=False, save_warmup=False
+        current, **request.options, seed=request.seed, progress_bar=False, save_warmup=False
     )
     return tree

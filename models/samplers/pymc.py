@@ -1,6 +1,7 @@
 """Runs the samplers and approximations that come with PyMC."""
 
 import multiprocessing
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,22 +9,22 @@ import pymc as pm
 import xarray as xr
 
 from truepost.cases.validation import Array
+from truepost.models.build import has_proper_prior, plain
 from truepost.models.compiled import CompiledModel
-from truepost.models.samplers.request import Request
-from truepost.models.template import has_proper_prior
+from truepost.models.samplers.request import ParticlesError, Request
 
 
 def sample(compiled: CompiledModel, request: Request, **choice: Any) -> xr.DataTree:
     """With no `choice`, this is the plain call, and PyMC picks the sampler."""
-    return _sample(compiled.constant_model(), request, request.options | choice)
+    return _sample(compiled.own_copy(), request, request.options | choice)
 
 
-def step_method(compiled: CompiledModel, request: Request, name: str) -> xr.DataTree:
-    model, options = compiled.constant_model(), request.options
+def step_method(compiled: CompiledModel, request: Request, step: str) -> xr.DataTree:
+    model, options = compiled.own_copy(), request.options
     target = options.pop("target_accept", None)
     with model:
-        step = getattr(pm, name)(**({"target_accept": target} if target and name == "HamiltonianMC" else {}))
-    return _sample(model, request, options | {"step": step, "compute_convergence_checks": False})
+        method = getattr(pm, step)(**({"target_accept": target} if target and step == "HamiltonianMC" else {}))
+    return _sample(model, request, options | {"step": method, "compute_convergence_checks": False})
 
 
 def _sample(model: pm.Model, request: Request, options: dict[str, Any]) -> xr.DataTree:
@@ -42,11 +43,11 @@ def smc(compiled: CompiledModel, request: Request) -> xr.DataTree:
         chains=request.chains,
         cores=1,
         random_seed=request.seed,
-        model=compiled.plain_model(),
+        model=plain(compiled.template or compiled.model),
         progressbar=False,
         compute_convergence_checks=False,
     )
-    return with_final_evidence(tree)
+    return tree
 
 
 def require_proper_prior(model: pm.Model) -> None:
@@ -54,19 +55,25 @@ def require_proper_prior(model: pm.Model) -> None:
         raise RuntimeError("SMC starts from draws of the prior, so it needs a proper one")
 
 
-def with_final_evidence(smc_fit: Any) -> xr.DataTree:
-    stats = xr.Dataset({"log_marginal_likelihood": ("chain", log_evidences(smc_fit))})
-    return xr.DataTree.from_dict({"posterior": smc_fit.posterior.to_dataset(), "sample_stats": stats})
+def registered(compiled: CompiledModel, request: Request, function: Callable[..., Any]) -> Any:
+    """A user's function. One that turns out to be SMC has started from the wrong points, and must run again."""
+    model = plain(compiled.template or compiled.model) if request.particles else compiled.own_copy()
+    fit = function(model, draws=request.draws, tune=request.tune, chains=request.chains, seed=request.seed)
+    if log_evidences(fit).size:
+        require_proper_prior(model)
+        if not request.particles:
+            raise ParticlesError
+    return fit
 
 
-def log_evidences(smc_fit: Any) -> Array:
-    """Each run's estimate. PyMC keeps an entry for every stage, which is NaN for all but the last."""
-    stages = smc_fit.sample_stats["log_marginal_likelihood"].values.ravel()
-    estimates = np.concatenate([np.ravel(np.asarray(entry, dtype=float)) for entry in stages])
+def log_evidences(fit: Any) -> Array:
+    """Each SMC run's estimate, if there are any. PyMC keeps an entry for every stage, NaN for all but the last."""
+    stages = getattr(fit, "children", {}).get("sample_stats", {}).get("log_marginal_likelihood", ())
+    estimates = np.concatenate([[], *(np.ravel(np.asarray(entry, dtype=float)) for entry in np.ravel(stages))])
     return np.asarray(estimates[~np.isnan(estimates)])
 
 
-def variational(compiled: CompiledModel, request: Request, method: str) -> xr.DataTree:
+def variational(compiled: CompiledModel, request: Request, method: str) -> Any:
     """Fit for `tune` steps, then draw independently from the fitted normal."""
     import pytensor
 
@@ -85,5 +92,4 @@ def variational(compiled: CompiledModel, request: Request, method: str) -> xr.Da
         obj_optimizer=pm.adam(learning_rate=rate),
         callbacks=[slow_down],
     )
-    posterior = fitted.sample(request.draws * request.chains, random_seed=request.seed).posterior
-    return xr.DataTree.from_dict({"posterior": posterior.to_dataset()})
+    return fitted.sample((request.draws or 1) * (request.chains or 1), random_seed=request.seed).posterior

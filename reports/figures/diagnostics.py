@@ -82,7 +82,8 @@ def _columns(
     for panel in plot_data.panels:
         values = draws.children["posterior"].dataset[panel.name][:MAX_CHAINS, chosen]
         if panel.entry is not None:
-            values = values.sel({values.dims[-1]: panel.entry}, drop=True)
+            keys = panel.entry.split(", ") if values.ndim > 3 else [panel.entry]
+            values = values.sel(dict(zip(values.dims[2:], keys, strict=True)), drop=True)
         if _plottable(values.values):
             columns[panel.label] = (values - values.mean()) / values.std() if standardise else values
     return columns

@@ -69,8 +69,8 @@ def marginals(plot_data: PlotData) -> Figure | None:
     for axes, panel in zip(row, plot_data.panels, strict=True):
         x, y = np.array(panel.exact.x), np.array(panel.exact.y)
         _bars(axes, panel.histogram, "draws")
-        _line(axes, panel.exact, "exact")
-        for at, (low, high) in enumerate(panel.densest):
+        _line(axes, panel.exact, "exact", dashes="o" if panel.discrete else "-")
+        for at, (low, high) in enumerate([] if panel.discrete else panel.densest):
             inside = np.unique(np.clip(np.append(x, [low, high]), max(low, x[0]), min(high, x[-1])))
             axes.fill_between(
                 inside, np.interp(inside, x, y), facecolor=INK, alpha=0.13, label=None if at else "95% HDI"
@@ -78,10 +78,13 @@ def marginals(plot_data: PlotData) -> Figure | None:
         # A density that is infinite at a bound must not flatten the rest.
         top = max(panel.histogram.density) if panel.histogram else 0
         top = max(top, min(y.max(), 3 * top or np.quantile(y, 0.97) * 1.5))
+        top = max(top, y.max() * panel.discrete)
         if panel.prior:
             _line(axes, panel.prior, "prior", ORANGE, "--")
         _finish(axes, panel.label)
-        axes.set(xlim=(x[0], x[-1]), ylim=(0, 1.08 * top or None))
+        if panel.discrete:
+            axes.locator_params("x", integer=True)
+        axes.set(xlim=(x[0] - panel.discrete / 2, x[-1] + panel.discrete / 2), ylim=(0, 1.08 * top or None))
         _show_low_modes(axes, panel)
     return figure
 

@@ -13,7 +13,7 @@ import mpmath
 import numpy as np
 from scipy.special import ndtr
 
-from truepost.cases.families.normal import separate_priors
+import truepost as tp
 
 LEVELS = np.array([0.001, 0.025, 0.5, 0.975, 0.999])
 POWERS = {"sigma": 1, "tau": 1, "sigma2": 2, "phi": -2}
@@ -282,7 +282,12 @@ def compare(posterior, location, scale, build, predictive=False):
 
 
 def normal_errors(posterior, case, arithmetic=LONG, predictive=False, observed=True):
-    mean_prior, name, scale_prior = separate_priors(case.prior)
+    if jzs := case.prior.joint:
+        # Rouder and others (2009): a Cauchy on the effect size, and p(σ²) ∝ 1/σ².
+        mean_prior, name, scale_prior = tp.Cauchy(jzs.m0, jzs.r * tp.sigma), "sigma2", tp.Jeffreys()
+    else:
+        (name,) = (name for name in ("sigma", "sigma2", "phi") if name in case.prior)
+        mean_prior, scale_prior = case.prior["mu"], case.prior[name]
     n, mean, sd = (case.data.n, case.data.mean, case.data.sd) if observed else (0, 0.0, 0.0)
     marks = [sd, math.hypot(sd, mean - centre_and_width(mean_prior)[0])]
 
@@ -296,7 +301,7 @@ def normal_errors(posterior, case, arithmetic=LONG, predictive=False, observed=T
 def hierarchical_errors(posterior, case, label="mu"):
     """Given τ, takes in one estimate at a time, as a Kalman filter does, with θ's own group last."""
     data, prior = case.data, case.prior["mu"]
-    last = posterior.entries[label][1]
+    (last,) = posterior.entries[label][1] or (None,)
 
     def build(origin, xs, ys, cuts):
         def given(tau, arithmetic):

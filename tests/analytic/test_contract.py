@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from truepost.analytic.families.normal.routes import exact_posterior
+from truepost import exact
 from truepost.cases.case import Case
 from truepost.cases.families.counts import Binomial, Poisson
 from truepost.cases.families.hierarchical import Estimates
@@ -39,7 +39,7 @@ every_case = pytest.mark.parametrize("name", CASES)
 
 @cache
 def solved(name):
-    return exact_posterior(Case(*CASES[name]))
+    return exact(Case(*CASES[name]))
 
 
 @every_case
@@ -119,7 +119,7 @@ def test_the_shortest_run_of_counts(name, level):
 def test_moments_of_powers_of_sigma(label, power, shape):
     """With one observation and a flat μ, σ keeps its prior, here one with a barely finite moment."""
     family = "InverseGamma" if power > 0 else "Gamma"
-    marginal = exact_posterior(Case([1.0], f"mu ~ Flat; sigma ~ {family}({shape}, 3)"))[label]
+    marginal = exact(Case([1.0], f"mu ~ Flat; sigma ~ {family}({shape}, 3)"))[label]
     mean, square = (9.0**k / math.prod(shape - j for j in range(1, 2 * k + 1)) for k in (1, 2))
     assert marginal.mean() == pytest.approx(mean, rel=1e-9)
     wanted = square - mean**2 if shape > 4 else math.inf

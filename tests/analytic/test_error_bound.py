@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from truepost.analytic.families.normal.routes import exact_posterior
+from truepost import exact
 from truepost.cases.errors import AccuracyError, ImproperPosteriorError
 
 from . import oracle
@@ -27,7 +27,7 @@ def study(name, size, seed):
     for at in np.resize(rng.permutation(len(combinations)), size):
         case = (hierarchical_case if name == "hierarchical" else normal_case)(rng, *combinations[at])
         try:
-            posterior = exact_posterior(case)
+            posterior = exact(case)
         except ImproperPosteriorError:
             rows = len(case.data.y) if name == "hierarchical" else case.data.n
             assert rows <= 3 or "tau ~ Jeffreys" in str(case.prior), case

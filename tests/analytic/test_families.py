@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from truepost.analytic.families.normal.routes import exact_posterior
+from truepost import exact
 from truepost.cases.case import Case
 from truepost.cases.errors import AccuracyError, ImproperPosteriorError
 from truepost.cases.families.counts import Binomial, Poisson
@@ -44,7 +44,7 @@ def test_regression_against_the_normal_equations(n, size, apart, shift, n0):
     x = rng.normal(size=(n, 1)) + apart * rng.normal(size=(n, size))
     data = Regression(x + shift, 3 + x.sum(axis=1) + rng.normal(size=n))
     prior = f"NormalInverseGamma(m0=0.5, n0={n0}, s2_0=2, v0=3)" if n0 else "Reference"
-    posterior, size, weight = exact_posterior(Case(data, prior)), size + 1, mpmath.mpf(n0 or 0)
+    posterior, size, weight = exact(Case(data, prior)), size + 1, mpmath.mpf(n0 or 0)
     design, y, ones = mpmath.matrix(data.design), mpmath.matrix(data.y), mpmath.ones(size, 1)
     precision = design.T * design + weight * mpmath.eye(size)
     inverse = precision**-1
@@ -73,18 +73,16 @@ def test_regression_refusals():
         (Regression(x[:2], y[:2]), "too few"),
     ]:
         with pytest.raises(ImproperPosteriorError, match=cause):
-            exact_posterior(Case(data, "Reference"))
+            exact(Case(data, "Reference"))
     with pytest.raises(AccuracyError, match="collinear"):
-        exact_posterior(
-            Case(Regression(np.column_stack([x, x]), y), "NormalInverseGamma(m0=0, n0=1e-40, s2_0=1, v0=1)")
-        )
+        exact(Case(Regression(np.column_stack([x, x]), y), "NormalInverseGamma(m0=0, n0=1e-40, s2_0=1, v0=1)"))
 
 
 @pytest.mark.parametrize(
     ("n1", "n2", "sd"), [(12, 9, 2.9), (2, 2, 1), (2, 10**9, 1e4), (3, 40, 1e-4), (10**6, 10**7, 3)]
 )
 def test_the_difference_of_two_means_is_a_convolution(n1, n2, sd):
-    posterior = exact_posterior(Case(TwoGroups(Summary(n1, 5, 1.2), Summary(n2, 6, sd)), "Reference"))
+    posterior = exact(Case(TwoGroups(Summary(n1, 5, 1.2), Summary(n2, 6, sd)), "Reference"))
     for marginal, new in [(posterior["difference"], 0), (posterior.predictive, 1)]:
         a, b = 1.2 * math.sqrt(1 / n1 + new), sd * math.sqrt(1 / n2 + new)
         gaps = []
@@ -101,7 +99,7 @@ def test_the_difference_of_two_means_is_a_convolution(n1, n2, sd):
 
 def test_a_vague_prior_of_two_groups_refuses_only_its_difference():
     data = TwoGroups(Summary(5, 3, 2), Summary(4, 3, 1))
-    prior = exact_posterior(Case(data, "NormalGamma(m0=0, n0=1, s2_0=1, v0=0.002)")).prior
+    prior = exact(Case(data, "NormalGamma(m0=0, n0=1, s2_0=1, v0=0.002)")).prior
     assert prior.hyperparameters["v[1]"] == 0.002
     with pytest.raises(AccuracyError, match="diffuse"):
         prior["difference"]
@@ -110,12 +108,12 @@ def test_a_vague_prior_of_two_groups_refuses_only_its_difference():
 @pytest.mark.parametrize("prior", ["mu ~ Normal(0, 5); tau ~ Gamma(0.1, 0.1)", "mu ~ Flat; tau ~ HalfFlat"])
 def test_a_group_effect(prior):
     case = Case(SCHOOLS, prior)
-    posterior = exact_posterior(case)
+    posterior = exact(case)
     assert max(oracle.hierarchical_errors(posterior, case, "theta[3]").values()) < 1e-10
 
 
 def test_hierarchical_bayes_factors_are_ratios_of_evidence():
-    posterior = exact_posterior(Case(SCHOOLS, "mu ~ Normal(0, 5); tau ~ HalfNormal(5)"))
+    posterior = exact(Case(SCHOOLS, "mu ~ Normal(0, 5); tau ~ HalfNormal(5)"))
     pooled = stats.multivariate_normal(np.zeros(8), np.diag(SCHOOLS.se**2) + 25).logpdf(SCHOOLS.y)
     assert posterior.log_bayes_factor(tau=0) == pytest.approx(posterior.log_evidence - pooled, abs=1e-11)
     tau, weights = oracle.rule(np.arange(0, 60.0, 3))
@@ -127,7 +125,7 @@ def test_hierarchical_bayes_factors_are_ratios_of_evidence():
 
 def test_jeffreys_prior_for_tau_is_improper():
     with pytest.raises(ImproperPosteriorError, match="tau = 0"):
-        exact_posterior(Case(SCHOOLS, "mu ~ Normal(0, 5); tau ~ Jeffreys"))
+        exact(Case(SCHOOLS, "mu ~ Normal(0, 5); tau ~ Jeffreys"))
 
 
 def assert_quantiles(posterior, label, log_density, low, high):
@@ -150,7 +148,7 @@ def assert_quantiles(posterior, label, log_density, low, high):
     [(0, 20, 0.5, 0.5), (20, 20, 1, 1), (0, 10**9, 0.1, 1), (3 * 10**8, 10**9, 2, 3), (10**11, 10**12, 1, 1)],
 )
 def test_beta_binomial(k, n, alpha, beta):
-    posterior = exact_posterior(Case(Binomial(k, n), f"p ~ Beta({alpha}, {beta})"))
+    posterior = exact(Case(Binomial(k, n), f"p ~ Beta({alpha}, {beta})"))
     a, b = mpmath.mpf(alpha) + k, mpmath.mpf(beta) + n - k
     log_beta = mpmath.log(mpmath.beta(a, b))
 
@@ -170,14 +168,14 @@ def test_beta_binomial(k, n, alpha, beta):
 
 
 def test_an_interval_at_a_pole_of_the_density():
-    rate = exact_posterior(Case(Poisson(0, 10), "rate ~ Gamma(0.001, 0.001)"))["rate"]
+    rate = exact(Case(Poisson(0, 10), "rate ~ Gamma(0.001, 0.001)"))["rate"]
     assert rate.hdi(0.9) == pytest.approx((0, special.gammaincinv(0.001, 0.9) / 10.001), rel=1e-9, abs=0)
 
 
 def test_a_null_at_the_boundary():
-    posterior = exact_posterior(Case(Binomial(0, 9), "p ~ Beta(0.5, 2)"))
+    posterior = exact(Case(Binomial(0, 9), "p ~ Beta(0.5, 2)"))
     assert posterior.log_bayes_factor(p=0) == pytest.approx(posterior.log_evidence)
-    assert exact_posterior(Case(Poisson(2, 9), "rate ~ Exponential(1)")).log_bayes_factor(rate=0) == math.inf
+    assert exact(Case(Poisson(2, 9), "rate ~ Exponential(1)")).log_bayes_factor(rate=0) == math.inf
 
 
 @pytest.mark.parametrize(
@@ -185,7 +183,7 @@ def test_a_null_at_the_boundary():
     [(0, 3, 0.5, 1), (7, 1e-9, 1e9, 1e3), (10**9, 5, 2, 1e-3), (19_000, 2, 1, 1)],
 )
 def test_gamma_poisson(k, exposure, alpha, beta):
-    posterior = exact_posterior(Case(Poisson(k, exposure), f"rate ~ Gamma({alpha}, {beta})"))
+    posterior = exact(Case(Poisson(k, exposure), f"rate ~ Gamma({alpha}, {beta})"))
     a, b = mpmath.mpf(alpha) + k, mpmath.mpf(beta) + exposure
 
     def log_density(rate, a=a, b=b):

@@ -7,7 +7,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from truepost.analytic.families.normal.routes import exact_posterior
+from truepost import exact
 from truepost.cases.case import Case
 from truepost.cases.errors import AccuracyError
 from truepost.cases.families.counts import Binomial
@@ -41,7 +41,7 @@ def log_integral(log_density, points):
 )
 def test_the_two_group_bayes_factor_of_a_large_effect(n1, n2, effect, sd, v0):
     groups = Summary(n1, effect, 1), Summary(n2, 0, sd)
-    posterior = exact_posterior(Case(TwoGroups(*groups), f"NormalGamma(m0=0, n0=0.5, s2_0=1, v0={v0})"))
+    posterior = exact(Case(TwoGroups(*groups), f"NormalGamma(m0=0, n0=0.5, s2_0=1, v0={v0})"))
     v0, means = mpmath.mpf(v0), []
     for group in groups:
         n, v = group.n + mpmath.mpf(0.5), v0 + group.n
@@ -57,9 +57,7 @@ def test_the_two_group_bayes_factor_of_a_large_effect(n1, n2, effect, sd, v0):
 
 @pytest.mark.parametrize("n", [500, 10**6])
 def test_a_far_null_for_a_scale(n):
-    posterior = exact_posterior(
-        Case(TwoGroups(Summary(n, 0, 1), Summary(5, 0, 1)), "NormalGamma(m0=0, n0=1, s2_0=1, v0=2)")
-    )
+    posterior = exact(Case(TwoGroups(Summary(n, 0, 1), Summary(5, 0, 1)), "NormalGamma(m0=0, n0=1, s2_0=1, v0=2)"))
 
     def log_gamma(shape, rate):
         phi = 1 / mpmath.mpf(40) ** 2
@@ -72,7 +70,7 @@ def test_a_far_null_for_a_scale(n):
 @pytest.mark.parametrize("prior", ["phi ~ Gamma(0.001, 0.001)", "tau2 ~ InverseGamma(0.001, 0.001)"])
 def test_the_bugs_prior_of_a_hierarchy(prior):
     y, se = [28, 8, -3], [1, 2, 2]
-    posterior = exact_posterior(Case(Estimates(y, se), f"mu ~ Normal(1, 5); {prior}"))
+    posterior = exact(Case(Estimates(y, se), f"mu ~ Normal(1, 5); {prior}"))
     a, points = mpmath.mpf(0.001), [mpmath.mpf(u) for u in range(-20, 100)]
 
     def log_total(rows, extra=lambda u: 0):
@@ -116,7 +114,7 @@ def beta_cdf(a, b, x):
     ("successes", "trials", "shape"), [(0, 10**6, 0.01), (10**6, 10**6, 0.01), (999, 10**12, 1), (0, 1, 1e-9)]
 )
 def test_extreme_beta_quantiles(successes, trials, shape):
-    marginal = exact_posterior(Case(Binomial(successes, trials), f"p ~ Beta({shape}, {shape})"))["p"]
+    marginal = exact(Case(Binomial(successes, trials), f"p ~ Beta({shape}, {shape})"))["p"]
     a, b = mpmath.mpf(shape) + successes, mpmath.mpf(shape) + trials - successes
     for p in (0.001, 0.3, 0.975, 0.999):
         x = mpmath.mpf(marginal.ppf(p))
@@ -140,4 +138,4 @@ def test_extreme_inputs_get_an_answer(cli, family, summary, prior, label, mean):
 
 def test_a_proper_prior_is_not_called_improper():
     with pytest.raises(AccuracyError, match="too diffuse"):
-        exact_posterior(Case(Estimates([1, 2], [1, 1]), "mu ~ Normal(0, 1); tau ~ Gamma(1e-30, 1)"))
+        exact(Case(Estimates([1, 2], [1, 1]), "mu ~ Normal(0, 1); tau ~ Gamma(1e-30, 1)"))

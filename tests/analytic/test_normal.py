@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
+from truepost import exact
 from truepost.analytic.distributions.priors import density_of
 from truepost.analytic.families.normal.general import AnyMeanPosterior
 from truepost.analytic.families.normal.likelihood import Sample
-from truepost.analytic.families.normal.routes import exact_posterior
 from truepost.analytic.families.normal.semiconjugate import NormalMeanPosterior
 from truepost.analytic.quadrature.scale_axis import ScalePrior
 from truepost.cases.case import Case
@@ -25,7 +25,7 @@ CONJUGATE = "NormalGamma(m0=35, n0=25, s2_0=156.25, v0=24)"
 
 
 def solved(data, prior):
-    return exact_posterior(Case(Summary(*data), prior))
+    return exact(Case(Summary(*data), prior))
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def solved(data, prior):
 )
 def test_hard_shapes(data, prior, predictive):
     case = Case(Summary(*data), prior)
-    posterior = exact_posterior(case)
+    posterior = exact(case)
     errors = oracle.normal_errors(posterior, case, predictive=predictive)
     assert max(errors.values()) < min(posterior.error_bound, 1e-8), errors
 
@@ -61,7 +61,7 @@ def test_hard_shapes(data, prior, predictive):
 )
 def test_the_bound_covers_what_doubles_round_away(data, prior):
     case = Case(Summary(*data), prior)
-    posterior = exact_posterior(case)
+    posterior = exact(case)
     errors = oracle.normal_errors(posterior, case, oracle.MPMATH)
     assert max(errors.values()) < posterior.error_bound < 1e-5
     assert max(error for key, error in errors.items() if "sigma" in key) < 1e-8
@@ -174,7 +174,7 @@ def test_improper_posteriors_are_refused_with_the_cause(data, prior, cause):
 
 def test_a_moment_out_of_reach_leaves_the_lower_ones():
     case = Case(Summary(2, 0, 1), "mu ~ Normal(0, 5); sigma ~ LogNormal(0, 10)")
-    posterior = exact_posterior(case)
+    posterior = exact(case)
     assert max(oracle.normal_errors(posterior, case).values()) < posterior.error_bound < 1e-8
     with pytest.raises(AccuracyError, match="moment"):
         posterior["sigma2"].var()
@@ -197,7 +197,7 @@ def test_a_vague_conjugate_prior_has_tails_beyond_1e154():
 
 def test_updating_in_batches_equals_updating_at_once():
     rows = np.random.default_rng(0).normal(50, 20, 30)
-    whole, first = exact_posterior(Case(rows, CONJUGATE)), exact_posterior(Case(rows[:1], CONJUGATE))
+    whole, first = exact(Case(rows, CONJUGATE)), exact(Case(rows[:1], CONJUGATE))
     second = first.update(rows[1:])
     assert second.hyperparameters == pytest.approx(whole.hyperparameters, rel=1e-14)
     assert first.log_evidence + second.log_evidence == pytest.approx(whole.log_evidence, rel=1e-14)
@@ -206,7 +206,7 @@ def test_updating_in_batches_equals_updating_at_once():
 @pytest.mark.parametrize("prior", ["Normal(1, 2)", "Laplace(1, 0.5 * sigma)", "Cauchy(9, 0.01)", "Uniform(3.5, 9)"])
 def test_known_sigma(prior):
     rows, sigma = np.array([2.0, 3.5, 4.1]), 1.5
-    posterior = exact_posterior(Case(rows, [f"mu ~ {prior}", f"phi = {sigma**-2}"]))
+    posterior = exact(Case(rows, [f"mu ~ {prior}", f"phi = {sigma**-2}"]))
     frozen = {"N": stats.norm(1, 2), "L": stats.laplace(1, 0.75), "C": stats.cauchy(9, 0.01)}.get(
         prior[0], stats.uniform(3.5, 5.5)
     )
@@ -268,7 +268,7 @@ def test_the_prior_and_its_predictive(mean, z):
 @pytest.mark.parametrize("prior", ["mu ~ Normal(0, 2)", "mu ~ Laplace(0, 1 * sigma)", "mu ~ Normal(0, 2 * sigma)"])
 def test_under_the_null_sigma_keeps_its_prior(prior):
     rows = np.array([2.0, 3.5, 4.1, 0.2])
-    posterior = exact_posterior(Case(rows, [prior, "sigma2 ~ InverseGamma(3, 5)"]))
+    posterior = exact(Case(rows, [prior, "sigma2 ~ InverseGamma(3, 5)"]))
     null = stats.multivariate_t(np.ones(4), 5 / 3, df=6).logpdf(rows)
     assert posterior.log_bayes_factor(mu=1) == pytest.approx(posterior.log_evidence - null, abs=1e-11)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from truepost.analytic.families.normal.routes import exact_posterior
+from truepost import exact
 from truepost.analytic.grid_approximation import ClassroomGrid
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
@@ -17,7 +17,7 @@ REFERENCE = json.loads(Path(__file__).with_name("reference_values.json").read_te
 
 
 def solved(name):
-    return exact_posterior(Case(Summary(**REFERENCE[name]["data"]), REFERENCE[name]["prior"]))
+    return exact(Case(Summary(**REFERENCE[name]["data"]), REFERENCE[name]["prior"]))
 
 
 @pytest.mark.parametrize("name", REFERENCE)
@@ -41,7 +41,7 @@ def test_jzs_bayes_factors(name):
 
 
 def test_nist_mcmc01():
-    posterior = exact_posterior(Case([100000000.2] + [100000000.1, 100000000.3] * 5, "Reference"))
+    posterior = exact(Case([100000000.2] + [100000000.1, 100000000.3] * 5, "Reference"))
     certified = {
         "mu": [100000000.2, 0.033709993123162, 1e8 + 0.132819085883166, 1e8 + 0.267180914116834],
         "sigma": [0.108372230793914, 0.027485625202104, 0.069871704416342, 0.175493354741336],
@@ -54,7 +54,7 @@ def test_nist_mcmc01():
 
 def test_eight_schools():
     data = Estimates([28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18])
-    posterior = exact_posterior(Case(data, "mu ~ Normal(0, 5); tau ~ HalfCauchy(5)"))
+    posterior = exact(Case(data, "mu ~ Normal(0, 5); tau ~ HalfCauchy(5)"))
     found = posterior["tau"].mean(), posterior["mu"].mean(), posterior["tau"].cdf(0.5), posterior.log_evidence
     assert found == pytest.approx((3.5977055, 4.3968207, 0.1011540, -31.3113474), rel=0, abs=5e-8)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from truepost.analytic.families.normal.routes import exact_posterior
+from truepost import exact
 from truepost.cases.case import Case
 from truepost.cases.errors import AccuracyError
 from truepost.cases.families.hierarchical import Estimates
@@ -163,7 +163,7 @@ def test_random_spikes_are_right_or_refused(role, count, narrowest):
         parts = random_parts(role, rng, narrowest)
         case, label, log_likelihood = problem(role, parts)
         try:
-            posterior = exact_posterior(case)
+            posterior = exact(case)
             error = worst_error(posterior, label, parts, log_likelihood)
         except AccuracyError:
             assert min(part.width for part in parts) < 1e-5, parts
@@ -188,7 +188,7 @@ def test_random_spikes_are_right_or_refused(role, count, narrowest):
 )
 def test_light_spikes_that_no_first_quantile_meets(role, parts):
     case, label, log_likelihood = problem(role, parts)
-    posterior = exact_posterior(case)
+    posterior = exact(case)
     assert worst_error(posterior, label, parts, log_likelihood) <= posterior.error_bound < 1e-6
 
 
@@ -198,12 +198,12 @@ def test_light_spikes_that_no_first_quantile_meets(role, parts):
 def test_a_spike_finer_than_doubles_is_refused(role, weight, width):
     parts = [Part("log", 1 - weight, 3, 1), Part("log", weight, 4.4, width)]
     with pytest.raises(AccuracyError, match="too narrow"):
-        exact_posterior(problem(role, parts)[0])
+        exact(problem(role, parts)[0])
 
 
 def test_a_density_that_is_not_normalised_is_refused():
     with pytest.raises(AccuracyError, match="not normalised"):
-        exact_posterior(problem("mu", [Part("normal", 1.001, 3, 1)])[0])
+        exact(problem("mu", [Part("normal", 1.001, 3, 1)])[0])
 
 
 SPIKED = [Part("normal", 0.998, 5, 4), Part("normal", 1e-3, 8, 1e-5), Part("normal", 1e-3, 18, 1e-4)]
@@ -211,7 +211,7 @@ SPIKED = [Part("normal", 0.998, 5, 4), Part("normal", 1e-3, 8, 1e-5), Part("norm
 
 def test_the_prior_predictives_and_bayes_factor_of_a_mixture():
     case, _, log_likelihood = problem("mu, known sigma", SPIKED)
-    posterior, x = exact_posterior(case), np.array([0, 7.99999, 8.00002, 18])
+    posterior, x = exact(case), np.array([0, 7.99999, 8.00002, 18])
     mu, mass, log_evidence = (np.asarray(each, dtype=float) for each in rule(SPIKED, log_likelihood))
     assert posterior.prior["mu"].cdf(x) == pytest.approx(sum(part.cdf(x) for part in SPIKED), abs=1e-11)
     before = sum(part.weight * special.ndtr((x - part.at) / math.hypot(part.width, 2)) for part in SPIKED)
@@ -230,7 +230,7 @@ def test_the_predictive_with_sigma_unknown(parts):
     v = 6 + DATA.n
     scales = np.sqrt((8 + DATA.squares + DATA.n * (mu - DATA.mean) ** 2) / v)
     wanted = special.stdtr(v, (x[:, None] - mu) / scales) @ mass
-    assert exact_posterior(case).predictive.cdf(x) == pytest.approx(wanted, abs=1e-10)
+    assert exact(case).predictive.cdf(x) == pytest.approx(wanted, abs=1e-10)
 
 
 def test_the_null_keeps_the_spikes_and_steps_of_the_scale():
@@ -239,11 +239,11 @@ def test_the_null_keeps_the_spikes_and_steps_of_the_scale():
     squares = DATA.squares + DATA.n * (DATA.mean - 4) ** 2
     null = rule(parts, lambda s: -squares / 2 / s**2 - DATA.n * np.log(s * math.sqrt(2 * math.pi)))[2]
     wanted = rule(parts, log_likelihood)[2] - null
-    assert exact_posterior(case).log_bayes_factor(mu=4) == pytest.approx(wanted, abs=1e-10)
+    assert exact(case).log_bayes_factor(mu=4) == pytest.approx(wanted, abs=1e-10)
 
 
 def test_a_light_spike_is_part_of_the_densest_region():
-    prior = exact_posterior(problem("mu, known sigma", SPIKED)[0]).prior["mu"]
+    prior = exact(problem("mu, known sigma", SPIKED)[0]).prior["mu"]
     region = np.array(prior.hdr(0.5))
     assert region.mean(axis=1) == pytest.approx([5, 8, 18], abs=1e-6)
     assert np.diff(sum(part.cdf(region) for part in SPIKED)).sum() == pytest.approx(0.5, abs=1e-9)
@@ -253,7 +253,7 @@ def test_a_light_spike_is_part_of_the_densest_region():
 @pytest.mark.parametrize("level", [0.3, 0.6, 0.9])
 def test_the_shortest_interval_and_region_among_steps(level):
     parts = [Part("box", 0.5, 0, 2), Part("box", 0.49, 2.5, 6), Part("normal", 0.01, 3.4, 1e-4)]
-    prior = exact_posterior(problem("mu, known sigma", parts)[0]).prior["mu"]
+    prior = exact(problem("mu, known sigma", parts)[0]).prior["mu"]
     interval, region, p = np.array(prior.hdi(level)), np.array(prior.hdr(level)), np.linspace(0, 1 - level, 4001)
     for ends in (interval, region):
         assert np.diff(sum(part.cdf(ends) for part in parts)).sum() == pytest.approx(level, abs=1e-8)

@@ -35,7 +35,7 @@ def test_whatever_breaks_is_an_error(cli, monkeypatch, problem):
     tp.register_sampler("breaks", raising(problem))
     result = tp.validate("binomial", "breaks")
     assert (result.verdict, type(problem).__name__ in result.reasons[0]) == ("error", True)
-    monkeypatch.setattr("truepost.analytic.families.normal.routes.exact_posterior", raising(problem))
+    monkeypatch.setattr("truepost.analytic.families.counts.beta_binomial", raising(problem))
     done = cli("exact", "binomial")
     assert (done.returncode, done.stderr.count("\n")) == (4, 1)
     assert type(problem).__name__ in done.stderr

@@ -167,7 +167,7 @@ def test_random_summaries_never_crash():
         "9" * 400,
     ]
     for family, declared in FAMILIES.items():
-        names = ["n", "mean", "sd", "names"] if family == "two-groups" else list(declared.__dataclass_fields__)
+        names = ["n", "mean", "sd", "names"] if family == "two-groups" else list(declared.data.__dataclass_fields__)
         for _ in range(300):
             text = ",".join(f"{name}={rng.choice(values)}" for name in names if rng.random() < 0.9)
             with contextlib.suppress(DataError):

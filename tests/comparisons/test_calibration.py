@@ -10,7 +10,7 @@ CASE = tp.Case(tp.Binomial(6, 9), "p ~ Beta(2, 2)")
 
 def beta_sampler(extra_successes=0, crash_at=None):
     def sample(model, *, draws, tune, chains, seed):
-        successes = float(model["given_successes"].get_value())
+        successes = float(model.rvs_to_values[model.observed_RVs[0]].eval())
         if successes == crash_at:
             raise RuntimeError("planted crash")
         return {"p": np.random.default_rng(seed).beta(2 + successes + extra_successes, 11 - successes, (chains, draws))}

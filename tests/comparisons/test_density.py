@@ -4,10 +4,9 @@ import pytensor.tensor as pt
 import pytest
 from pytensor.compile.ops import wrap_py
 from pytensor.gradient import grad_scale
+from support import density_of
 
 import truepost as tp
-from truepost.comparisons.checks.log_density import check_density
-from truepost.models.build import prepare
 
 Y = [34.0, 61.0, 48.5, 90.2, 55.0]
 CASE = tp.Case(Y, "NormalGamma(m0=35, n0=4, s2_0=150, v0=4)")
@@ -50,7 +49,7 @@ def model_of(write, **arguments):
     ],
 )
 def test_any_parameterisation_is_judged_without_sampling(write, arguments, agrees):
-    assert check_density(prepare(CASE, model_of(write, **arguments)), tp.exact(CASE)).agrees is agrees
+    assert density_of(CASE, model_of(write, **arguments)).agrees is agrees
 
 
 def test_a_wrong_model_is_told_from_a_wrong_sampler():
@@ -74,7 +73,7 @@ def test_a_model_must_name_every_parameter():
         pm.Normal("y", pm.Normal("mu", 35, 20), pm.HalfNormal("sd", 20), observed=Y)
     with pytest.raises(tp.DataError, match="--map sigma=THEIRS"):
         tp.validate(CASE, model=model)
-    assert check_density(prepare(CASE, model), tp.exact(CASE), {"sigma": "sd"}).agrees is False
+    assert density_of(CASE, model, names={"sigma": "sd"}).agrees is False
 
 
 # With sigma known, the posterior of mu under Normal(0, 1) is Normal(0, 1/√2).
@@ -91,7 +90,7 @@ def one_mean(prior=lambda: pm.Normal("mu"), extra=None):
 
 def check(model, prior="Normal(0, 1)", draws=None):
     case = tp.Case([0.0], f"mu ~ {prior}; sigma = 1")
-    return check_density(prepare(case, model), tp.exact(case), draws=draws)
+    return density_of(case, model, draws=draws)
 
 
 def truncated(**bounds):
@@ -172,4 +171,4 @@ def test_a_scale_that_may_be_negative_is_the_model_s_fault():
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("mu", 50, 20), abs(pm.Normal("sigma", 0, 20, initval=10)), observed=Y)
     case = tp.Case(Y, "mu ~ Normal(50, 20); sigma ~ HalfNormal(20)")
-    assert "mass at sigma below 0" in check_density(prepare(case, model), tp.exact(case)).explanation
+    assert "mass at sigma below 0" in density_of(case, model).explanation

@@ -6,10 +6,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from support import autoregressive, tapwater_draws
+from support import autoregressive, check_draws, tapwater_draws
 
 import truepost as tp
-from truepost.comparisons.verdict import check_draws
 
 exact = cache(tp.exact)
 HEAVY = tp.Case(tp.Summary(4, 2.0, 3.0), "Reference")

@@ -7,10 +7,9 @@ import nutpie
 import pymc as pm
 import pytest
 from scipy import optimize, stats
-from support import TAPWATER_PRIOR
+from support import ROOT, TAPWATER_PRIOR, density_of
 
 import truepost as tp
-from truepost.comparisons.checks.log_density import check_density
 from truepost.models.build import prepare
 from truepost.models.samplers.registry import SAMPLERS
 from truepost.models.samplers.request import Request
@@ -51,7 +50,11 @@ def test_sampling_works_in_any_units(data, prior):
 
 def test_new_data_reuse_the_compiled_model_and_do_not_leak_into_each_other():
     first, second = tp.Case(NOISE[:20], TAPWATER_PRIOR), tp.Case(50 + 9 * NOISE[20:70], TAPWATER_PRIOR)
-    assert prepare(first) is prepare(second)
+    with prepare(first) as lent, prepare(second) as other:
+        assert lent is not other
+        assert lent.log_density(np.zeros((1, 2))) != other.log_density(np.zeros((1, 2)))
+    with prepare(second) as again:
+        assert again in (lent, other)
     results = [tp.validate(case, "nutpie", seed=1, draws=1000) for case in (first, second, first)]
     assert [result.verdict for result in results] == ["pass"] * 3
     np.testing.assert_array_equal(results[0].draws.posterior["mu"], results[2].draws.posterior["mu"])
@@ -60,9 +63,9 @@ def test_new_data_reuse_the_compiled_model_and_do_not_leak_into_each_other():
 def test_nutpie_compiles_once_and_starts_where_the_new_data_are(monkeypatch):
     tp.validate(tp.Case(NOISE[:20], TAPWATER_PRIOR), "nutpie", seed=1, draws=100)
     monkeypatch.delattr(nutpie, "compile_pymc_model")
-    far = prepare(tp.Case(1e12 * NOISE[:300], TAPWATER_PRIOR))
-    # After one step of tuning, the chains are still about where they began.
-    first = SAMPLERS["nutpie"].run(far, Request(1, 1, 4, seed=1)).posterior["sigma"]
+    with prepare(tp.Case(1e12 * NOISE[:300], TAPWATER_PRIOR)) as far:
+        # After one step of tuning, the chains are still about where they began.
+        first = SAMPLERS["nutpie"].run(far, Request(draws=1, tune=1, chains=4, seed=1)).posterior["sigma"]
     assert (abs(np.log10(first) - 12) < 1).all()
 
 
@@ -104,15 +107,17 @@ def test_a_bug_in_nutpie_s_compiler_fails(monkeypatch, sampler):
 def test_single_precision_gives_a_verdict_and_no_false_accusation():
     code = """
 import truepost as tp
-from truepost.comparisons.checks.log_density import check_density
-from truepost.models.build import prepare
+from support import density_of
 result = tp.validate("tapwater", seed=1, draws=1000)
 print(result.verdict, result.density.agrees, len(result.plot_data.predictives))
-print(*(check_density(prepare(case), tp.exact(case)).agrees for case in tp.load_suite("quick")))
+print(*(density_of(case).agrees for case in tp.load_suite("quick")))
 shifted = tp.Case(tp.load_case("tapwater").data, "NormalGamma(m0=36, n0=25, s2_0=156.25, v0=24)")
-print(check_density(prepare(shifted), tp.exact("tapwater")).agrees)
+print(density_of(shifted, posterior=tp.exact("tapwater")).agrees)
 """
-    flags = {"PYTENSOR_FLAGS": os.environ.get("PYTENSOR_FLAGS", "") + ",floatX=float32"}
+    flags = {
+        "PYTENSOR_FLAGS": os.environ.get("PYTENSOR_FLAGS", "") + ",floatX=float32",
+        "PYTHONPATH": str(ROOT / "tests"),
+    }
     done = subprocess.run([sys.executable, "-c", code], env=os.environ | flags, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     fitted, suite, wrong = done.stdout.splitlines()
@@ -136,13 +141,14 @@ print(check_density(prepare(shifted), tp.exact("tapwater")).agrees)
     ],
 )
 def test_unusual_data_give_the_exact_density(case):
-    density = check_density(prepare(case), tp.exact(case))
+    density = density_of(case)
     assert density.agrees, density.explanation
 
 
 @pytest.mark.parametrize("name", ["tapwater", "heights", "binomial", "two-groups-small", "regression", "eight-schools"])
 def test_pymc_s_prior_predictive_is_the_exact_one(name):
-    drawn, exact = prepare(tp.load_case(name)).predict_from_prior(4000, seed=1), tp.exact(name).prior_predictive
+    with prepare(tp.load_case(name)) as compiled:
+        drawn, exact = compiled.predict_from_prior(4000, seed=1), tp.exact(name).prior_predictive
     points = exact.ppf([0.1, 0.5, 0.9])
     np.testing.assert_allclose((drawn[:, None] <= points).mean(axis=0), exact.cdf(points), atol=0.03)
 

@@ -149,7 +149,7 @@ class GridPosterior(Posterior):
     def shortcuts(self) -> Mapping[str, Mapping[str, Any]]:
         from truepost.analytic.grid_approximation import ClassroomGrid
 
-        return {f"Grid, {size} × {size}": ClassroomGrid(self, size).marginals for size in CLASSROOM_SIZES}
+        return {grid.title: grid.marginals for grid in (ClassroomGrid(self, size) for size in CLASSROOM_SIZES)}
 
 
 def require_null_of_mu(label: str, proper: bool) -> None:

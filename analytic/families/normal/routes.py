@@ -1,37 +1,16 @@
-"""Picks the exact route for a case: a closed form where there is one, otherwise quadrature.
-
-Routes that need scipy.stats or mpmath, which are slow to load, are imported where they are taken.
-"""
-
-from collections.abc import Callable
-from typing import Any
+"""Picks the exact route for a normal sample: a closed form where there is one, otherwise quadrature."""
 
 from truepost.analytic.distributions.priors import BUILT_IN, density_of
-from truepost.analytic.families.hierarchical import HierarchicalPosterior
 from truepost.analytic.families.normal.general import AnyMeanPosterior
 from truepost.analytic.families.normal.likelihood import SufficientStatistics
 from truepost.analytic.families.normal.semiconjugate import NormalMeanPosterior
 from truepost.analytic.families.normal_gamma import Hyperparameters, NormalGammaPosterior
-from truepost.analytic.families.regression import regression_posterior
 from truepost.analytic.posterior import Posterior
 from truepost.analytic.quadrature.scale_axis import ScalePrior
-from truepost.cases.case import Case
-from truepost.cases.errors import InputError
 from truepost.cases.families.normal import Summary
-from truepost.cases.families.two_groups import TwoGroups
 from truepost.cases.parameters import SIGMA
 from truepost.cases.priors.distributions import Distribution
 from truepost.cases.priors.prior import Prior
-
-
-def exact_posterior(case: Case) -> Posterior:
-    """The exact posterior, or an `InputError` that says why there is none."""
-    if hasattr(case.data, "exact"):
-        posterior: Posterior = case.data.exact(case.prior)
-        return posterior
-    if case.data.family not in _FAMILIES:
-        raise InputError(f"The family {case.data.family!r} does not define exact(self, prior).")
-    return _FAMILIES[case.data.family](case.data, case.prior)
 
 
 def normal_posterior(summary: Summary, prior: Prior) -> Posterior:
@@ -73,25 +52,3 @@ def _as_normal_gamma(mean: Distribution, power: float, scale: Distribution) -> H
     if mean.name == "Normal" and mean.per_sigma:
         return Hyperparameters(mean.mu, mean.sigma**-2, v, squares)
     return None
-
-
-def _two_groups(data: TwoGroups, prior: Prior) -> Posterior:
-    from truepost.analytic.families.two_groups import TwoGroupsPosterior
-
-    return TwoGroupsPosterior([normal_posterior(group, prior) for group in data.groups], data.names)
-
-
-def _counts(data: Any, prior: Prior) -> Posterior:
-    from truepost.analytic.families import counts
-
-    return (counts.beta_binomial if data.family == "binomial" else counts.gamma_poisson)(data, prior)
-
-
-_FAMILIES: dict[str, Callable[[Any, Prior], Posterior]] = {
-    "normal": normal_posterior,
-    "binomial": _counts,
-    "poisson": _counts,
-    "two-groups": _two_groups,
-    "regression": regression_posterior,
-    "hierarchical": HierarchicalPosterior,
-}

@@ -1,6 +1,7 @@
 """Plans a run, hands its tasks to workers, and saves each as it ends."""
 
 import secrets
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
@@ -10,15 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from truepost.cases.errors import InputError
+from truepost.cases.settings import Settings
 from truepost.catalogue import ENTRIES
-from truepost.cells import work
 from truepost.comparisons.records import Record, worst
-from truepost.comparisons.running.task import Settings, Task, error_record
+from truepost.comparisons.running.task import Task, error_record
 from truepost.models.samplers.registry import DEFAULT_SAMPLER, SAMPLERS, find_sampler
 from truepost.reports import store
 from truepost.reports.html import Section, render_page
 from truepost.reports.run import Run, Trap
-from truepost.saving import Outcome, saved_section
+from truepost.results import Result, Results
+from truepost.saving import Outcome, outcome_of, saved_section
 from truepost.study import Job, with_distinct_names
 
 
@@ -26,9 +28,9 @@ from truepost.study import Job, with_distinct_names
 class Options:
     """What the user chose for the whole run. `samplers`, `settings` and `seed` override a study's."""
 
-    out: Path
+    out: Path = Path("truepost-out")
     samplers: Sequence[str] = ()
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: Settings = field(default_factory=Settings)
     seed: int | None = None
     own_model: Any = None
     names: dict[str, str] | None = None
@@ -54,7 +56,6 @@ def plan_tasks(jobs: Sequence[Job], options: Options) -> list[Task]:
         store.last_seed(options.out) if options.resume else None,
     )
     seed = next((seed for seed in seeds if seed is not None), new_seed())
-    chosen = {name: value for name, value in options.settings.items() if value is not None}
     # Tasks share workers, so a plugin that changes a library there changes it for all.
     plugins = tuple(dict.fromkeys(plugin for job in jobs for plugin in job.plugins))
     tasks = []
@@ -63,7 +64,7 @@ def plan_tasks(jobs: Sequence[Job], options: Options) -> list[Task]:
         names = options.samplers or job.samplers or [usual or options.default_sampler]
         installed = [sampler.name for sampler in SAMPLERS.values() if sampler.installed] if "all" in names else []
         for name in dict.fromkeys([*installed, *(name for name in names if name != "all")]):
-            settings = Settings.of(job.settings | chosen)
+            settings = options.settings.over(job.settings)
             tasks.append(
                 Task(
                     job.case,
@@ -95,9 +96,9 @@ def run_jobs(
             if (saved := writer.reuse(name)) and saved.record:
                 done[at] = saved.record, saved_section(writer.own, name, len(tasks), options.all_figures)
         left = [at for at in range(len(tasks)) if at not in done]
-        tasks = [(partial(work, tasks[at], options.all_figures), tasks[at].settings.time_limit) for at in left]
+        calls = [(partial(_work, tasks[at], options.all_figures), tasks[at].resolved.time_limit or 0) for at in left]
         progress(len(done), len(tasks))
-        with closing(run_isolated(tasks, _workers(options, len(tasks)), options.executor)) as finished:
+        with closing(run_isolated(calls, _workers(options, len(tasks)), options.executor)) as finished:
             for index, outcome in finished:
                 at = left[index]
                 if isinstance(outcome, Lost):
@@ -110,7 +111,7 @@ def run_jobs(
         records, sections = zip(*(done[at] for at in range(len(tasks))), strict=True)
         asked_for_all = any("all" in (options.samplers or job.samplers) for job in jobs)
         run = replace(
-            describe_run(tasks, options.command),
+            describe_run(tasks, options),
             verdict=worst(record.verdict for record in records),
             results=list(records),
             traps=[_trap(record) for record in records] if options.traps else [],
@@ -119,14 +120,55 @@ def run_jobs(
         return writer.finish(run, render_page(run, sections))
 
 
-def describe_run(tasks: Sequence[Task], command: str) -> Run:
+def sample_task(task: Task) -> Result:
+    from truepost.comparisons.running.sampling import run_task, with_predictions
+
+    return Result.of(task.case, with_predictions(task, run_task(task)), task)
+
+
+def _work(task: Task, all_figures: bool) -> Outcome:
+    """What a worker process runs."""
+    for plugin in task.plugins:
+        plugin()
+    result = sample_task(task)
+    # ArviZ leaves a lazy stand-in for JAX here. Matplotlib's look for JAX arrays would load it, in 0.3 s.
+    jax = sys.modules.pop("jax", None)
+    try:
+        return outcome_of(result, task.tasks_in_run, all_figures)
+    finally:
+        if jax is not None:
+            sys.modules["jax"] = jax
+
+
+def calibrate_task(
+    task: Task,
+    datasets: int,
+    options: Options,
+    only: int | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Results:
+    """`only` repeats the data set of that number, with the same data, seed and settings."""
+    from truepost.comparisons.checks import sbc
+    from truepost.comparisons.running.sampling import with_predictions
+
+    task = sbc.with_defaults(task, datasets)
+    if only is not None:
+        found, result = None, sample_task(sbc.simulated(task, sbc.prior_of(task), only)[0])
+    else:
+        found, (own, judgement) = sbc.calibrate(task, datasets, progress)
+        result = Result.of(own.case, with_predictions(own, judgement), own)
+    run = replace(describe_run([task], options), verdict=(found or result).verdict, results=[result.record])
+    return Results(replace(run, calibration=found), [result])
+
+
+def describe_run(tasks: Sequence[Task], options: Options) -> Run:
     """A run's seed and settings, and the command that repeats it."""
     seed, settings = tasks[0].run_seed, dict[str, Any]()
     for task in tasks:
         if settings.setdefault(task.sampler.name, task.resolved_settings) != task.resolved_settings:
             settings[f"{task.sampler.name} on {task.case.name}"] = task.resolved_settings
     # Where studies have seeds of their own, --seed would override them.
-    if command and "--seed" not in command and all(task.run_seed == seed for task in tasks):
+    if (command := options.command) and options.seed is None and all(task.run_seed == seed for task in tasks):
         command += f" --seed {seed}"
     return Run(seed=seed, settings=settings, command=command)
 
@@ -143,10 +185,8 @@ def _refuse_unsolvable(jobs: Sequence[Job]) -> None:
     """Bad input ends a run before it starts. The built-in cases are known to be solvable."""
     for job in jobs:
         if not job.built_in:
-            from truepost.analytic.families.normal.routes import exact_posterior
-
             try:
-                exact_posterior(job.case)
+                job.case.exact()
             except InputError as refusal:
                 raise type(refusal)(f"{job.case.name}: {refusal}" if len(jobs) > 1 else str(refusal)) from None
 

@@ -1,0 +1,28 @@
+"""Registers the built-in families, as any other is registered. Neither witness is imported until it is needed."""
+
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from truepost.cases.families.counts import Binomial, Poisson
+from truepost.cases.families.hierarchical import Estimates
+from truepost.cases.families.normal import Summary
+from truepost.cases.families.regression import Regression
+from truepost.cases.families.two_groups import TwoGroups
+from truepost.cases.family import register_family
+
+
+def _call(layer: str, address: str, *arguments: Any, **named: Any) -> Any:
+    module, name = address.split(":")
+    return getattr(import_module(f"truepost.{layer}.families.{module}"), name)(*arguments, **named)
+
+
+for _data, _exact, _model in (
+    (Summary, "normal.routes:normal_posterior", "normal:template"),
+    (Binomial, "counts:beta_binomial", "counts:beta_binomial"),
+    (Poisson, "counts:gamma_poisson", "counts:gamma_poisson"),
+    (TwoGroups, "two_groups:two_groups_posterior", "two_groups:template"),
+    (Regression, "regression:regression_posterior", "regression:template"),
+    (Estimates, "hierarchical:HierarchicalPosterior", "hierarchical:template"),
+):
+    register_family(_data, exact=partial(_call, "analytic", _exact), model=partial(_call, "models", _model))

@@ -1,0 +1,48 @@
+"""The one way from a case and its draws to a judgement."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from truepost.cases.case import Case
+from truepost.comparisons.draws.draws import Draws
+from truepost.comparisons.draws.matching import find_draws
+from truepost.comparisons.running.sequential import Plan, judge_in_stages
+from truepost.comparisons.running.task import fingerprint
+from truepost.comparisons.statistics.batch import examine
+from truepost.comparisons.statistics.reference import Reference
+from truepost.comparisons.verdict import Judgement, judge
+
+
+def compare(
+    case: Case,
+    source: Any,
+    plan: Plan | None = None,
+    *,
+    reference: Reference | None = None,
+    names: Mapping[str, str] | None = None,
+    only: Iterable[str] | None = None,
+    whole: bool = False,
+    independent_runs: bool = False,
+) -> Judgement:
+    """Hold draws against the case's exact posterior.
+
+    Parameters
+    ----------
+    source
+        Fixed draws or, with a `plan`, a function from a length and a seed to fresh ones.
+    reference
+        The exact side, where the caller has it already.
+    names, only, whole
+        As in `find_draws`.
+    """
+    reference = reference or Reference(case.exact())
+
+    def found(draws: Any) -> Draws:
+        return replace(find_draws(draws, reference.posterior, names, only, whole), independent_runs=independent_runs)
+
+    if plan is None:
+        judgement = judge(examine(found(source), reference), reference)
+    else:
+        judgement = judge_in_stages(lambda length, seed: found(source(length, seed)), reference, plan)
+    return replace(judgement, reference=reference).amended(case=case.name, fingerprint=fingerprint(case))
