@@ -286,7 +286,7 @@ def normal_errors(posterior, case, arithmetic=LONG, predictive=False, observed=T
         # Rouder and others (2009): a Cauchy on the effect size, and p(σ²) ∝ 1/σ².
         mean_prior, name, scale_prior = tp.Cauchy(jzs.m0, jzs.r * tp.sigma), "sigma2", tp.Jeffreys()
     else:
-        (name,) = (name for name in ("sigma", "sigma2", "phi") if name in case.prior)
+        (name,) = (name for name in ("sigma", "sigma2", "phi") if name in case.prior.terms)
         mean_prior, scale_prior = case.prior["mu"], case.prior[name]
     n, mean, sd = (case.data.n, case.data.mean, case.data.sd) if observed else (0, 0.0, 0.0)
     marks = [sd, math.hypot(sd, mean - centre_and_width(mean_prior)[0])]
