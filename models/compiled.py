@@ -192,8 +192,16 @@ class CompiledModel:
         function = pytensor.function([points], batched, mode=_NUMPY, on_unused_input="ignore")
 
         def evaluate(values: Array) -> list[Array]:
-            with np.errstate(all="ignore"):
-                results = function(values)
+            try:
+                with np.errstate(all="ignore"):
+                    results = function(values)
+            except np.linalg.LinAlgError:
+                # One singular matrix fails the whole batch. Halving finds it, and there alone the value is NaN.
+                if len(values) > 1:
+                    return list(map(np.concatenate, zip(*map(evaluate, np.array_split(values, 2)), strict=True)))
+                if np.array_equal(values[0], start := self.start()):
+                    raise
+                return [np.full_like(own, np.nan) for own in evaluate(start[None])]
             # An output that depends on no parameter comes back without the batch's axis.
             return [
                 np.asarray(

@@ -2,6 +2,7 @@
 
 import runpy
 
+import domains
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -58,7 +59,7 @@ def all_cases():
     for registry, entries in ((KINDS, kinds), (FAMILIES, families)):
         registry.clear()
         registry.update(entries)
-    return found
+    return found | domains.CASES
 
 
 CASES = all_cases()
@@ -81,6 +82,11 @@ def test_conformance(name):
     slack = 1e-8 + 100 * posterior.error_bound
     for label in list(posterior.entries)[:3] + list(posterior.entries)[-1:]:
         marginal, p = posterior[label], np.array([0.001, 0.2, 0.5, 0.9, 0.999])
+        if marginal.discrete:
+            values = np.arange(marginal.support()[0], marginal.isf(1e-12) + 1)
+            np.testing.assert_allclose(marginal.pdf(values).cumsum(), marginal.cdf(values), atol=slack)
+            np.testing.assert_array_equal(marginal.ppf(p), values[np.searchsorted(marginal.cdf(values), p)])
+            continue
         np.testing.assert_allclose(marginal.cdf(marginal.ppf(p)), p, atol=slack)
         np.testing.assert_allclose(marginal.sf(marginal.isf(p)), p, atol=slack)
         # The density integrates to the mass between quantiles. Its peak may be a kink or a pole.
@@ -93,17 +99,26 @@ def test_conformance(name):
         total = (marginal.pdf(edges[:-1, None] + half * (nodes + 1)) * half * weights).sum()
         assert total == pytest.approx(1 - 2 * stats.norm.sf(4), abs=1e-5 + slack)
 
-    scores = rng.standard_normal((300, len(posterior.labels)))
+    # An integer's score is anywhere within its step, so it is the values that come back.
+    smooth = np.array([not posterior[label].discrete for label in posterior.labels])
+    scores = rng.standard_normal((300, len(smooth)))
     point = posterior.from_scores(scores)
-    np.testing.assert_allclose(posterior.to_scores(point), scores, atol=1e-6 + 1000 * posterior.error_bound)
+    found = posterior.normal_scores(point, rng)
+    np.testing.assert_allclose(found[:, smooth], scores[:, smooth], atol=1e-6 + 1000 * posterior.error_bound)
+    for own in posterior.parameters:
+        assert point[own.name].shape == (300, *own.shape)
+        assert own.violation(point[own.name]).max() < 1e-12
+        if own.domain == "integer":
+            np.testing.assert_array_equal(posterior.from_scores(found)[own.name], point[own.name])
 
     # The joint density is normalised if it is the normal density of the scores times the map's Jacobian.
-    step, some = 1e-3, scores[:5]
-    moved = [
-        posterior.by_label(posterior.from_scores(some[:, None] + h * np.eye(some.shape[1]))) for h in (step, -step)
-    ]
-    jacobians = np.stack([(moved[0][label] - moved[1][label]) / (2 * step) for label in posterior.labels], 1)
-    expected = stats.norm.logpdf(some).sum(axis=1) - np.linalg.slogdet(jacobians)[1]
+    step, some, labels = 1e-3, scores[:5], np.array(posterior.labels)
+    axes = np.eye(len(smooth))[smooth]
+    moved = [posterior.by_label(posterior.from_scores(some[:, None] + h * axes)) for h in (step, -step)]
+    jacobians = np.array([(moved[0][label] - moved[1][label]) / (2 * step) for label in labels[smooth]])
+    jacobians = jacobians.reshape(len(axes), 5, len(axes)).swapaxes(0, 1)
+    expected = stats.norm.logpdf(some[:, smooth]).sum(axis=1) - np.linalg.slogdet(jacobians)[1]
+    expected += sum(posterior[label].logpdf(point[label][:5]) for label in labels[~smooth])
     np.testing.assert_allclose(posterior.logpdf(posterior.from_scores(some)), expected, atol=2e-3)
 
     density = density_of(case, posterior=posterior)

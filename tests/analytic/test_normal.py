@@ -10,7 +10,7 @@ from scipy import integrate, stats
 from truepost import exact
 from truepost.analytic.distributions.priors import density_of
 from truepost.analytic.families.normal.general import AnyMeanPosterior
-from truepost.analytic.families.normal.likelihood import Sample
+from truepost.analytic.families.normal.likelihood import SufficientStatistics
 from truepost.analytic.families.normal.semiconjugate import NormalMeanPosterior
 from truepost.analytic.quadrature.scale_axis import ScalePrior
 from truepost.cases.case import Case
@@ -75,7 +75,7 @@ def test_grids_reproduce_the_normal_gamma(route, n, v0):
     """Including moments that barely exist, and those that barely do not."""
     closed = solved((n, 5, 2), f"NormalGamma(m0=3, n0=4, s2_0=9, v0={v0})")
     scale_prior = ScalePrior.of("phi", distributions.Gamma(v0 / 2, v0 * 9 / 2))
-    grid = route(Sample(n, 5, (n - 1) * 4), density_of(distributions.Normal(3, 0.5)), True, scale_prior)
+    grid = route(SufficientStatistics(n, 5, (n - 1) * 4), density_of(distributions.Normal(3, 0.5)), True, scale_prior)
     pairs = [(closed[label], grid[label]) for label in ("mu", "sigma", "sigma2", "phi")]
     for wanted, found in [*pairs, (closed.predictive, grid.predictive)]:
         figures = [[each.mean(), each.std(), *each.ppf(LEVELS)] for each in (found, wanted)]

@@ -93,7 +93,7 @@ if "--process-name" in sys.orig_argv:
 
 
 def test_each_study_keeps_its_own_seed():
-    from truepost.runs import Options, describe_run, plan_tasks
+    from truepost.runner import Options, describe_run, plan_tasks
     from truepost.study import jobs_named
 
     for seed in (1, 2):
@@ -182,7 +182,7 @@ def test_results_do_not_depend_on_order_workers_or_executor():
 
 
 def test_all_means_every_installed_sampler():
-    from truepost.runs import Options, plan_tasks
+    from truepost.runner import Options, plan_tasks
     from truepost.study import jobs_named
 
     SAMPLERS["numpyro"] = replace(SAMPLERS["numpyro"], requires="no_such_package")
