@@ -12,6 +12,9 @@ from truepost.cases.arrays import LARGEST_MAGNITUDE, Array
 from truepost.cases.arrow import TEXT, Column, matches, scalar, to_floats, to_mask
 from truepost.cases.errors import DataError
 
+type Rows = Array | range
+"""Each row's number in the file."""
+
 EMPTY_CELLS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"]
 _SPELT_OUT = "(?i)^[-+]?(inf|infinity|nan)$"
 _SPACERS = " \u00a0\u202f'’"
@@ -45,7 +48,13 @@ def cleaned(column: Column) -> Column:
 
 
 def to_numbers(
-    column: Column, rows: Array, place: str, decimal: str | None, likely: str | None = ".", *, finite: bool = True
+    column: Column,
+    rows: Rows,
+    place: str,
+    decimal: str | None,
+    likely: str | None = ".",
+    *,
+    finite: bool = True,
 ) -> Array:
     """Read a column as floats, with NaN for an empty cell, or name the first row that is not a number.
 
@@ -73,7 +82,7 @@ def _plain(text: Column, mark: str | None) -> Array | None:
     return None
 
 
-def _from_text(text: Column, rows: Array, place: str, decimal: str | None, likely: str | None) -> Array:
+def _from_text(text: Column, rows: Rows, place: str, decimal: str | None, likely: str | None) -> Array:
     if (plain := _plain(text, decimal or likely)) is not None:
         return plain
     filled = to_mask(text.is_valid())
@@ -99,6 +108,6 @@ def _from_text(text: Column, rows: Array, place: str, decimal: str | None, likel
     return to_floats(text)
 
 
-def refusal(place: str, rows: Array, cells: Column, bad: Array, cause: str) -> DataError:
+def refusal(place: str, rows: Rows, cells: Column, bad: Array, cause: str) -> DataError:
     """The error that names the first of the `bad` cells."""
     return DataError(f"{place}, row {rows[bad.argmax()]}: {str(cells[bad.argmax()].as_py())[:60]!r} {cause}")

@@ -5,7 +5,6 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from statistics import mode
@@ -16,26 +15,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
-from truepost.cases.arrays import LARGEST_MAGNITUDE
-from truepost.cases.arrow import TEXT, Column, scalar, to_arrow
+from truepost.cases.arrow import POOL, TEXT, Column, holds, scalar, to_arrow
 from truepost.cases.cells import evident_marks, is_number
 from truepost.cases.errors import DataError
 from truepost.cases.files import require_shape
-from truepost.cases.layout import OPENING_ROWS, REMARK, Row, has_number, header_and_start, is_remark, table_of
-from truepost.cases.table import SUMMARY_WORDS, Table, folded
+from truepost.cases.layout import OPENING_ROWS, Row, has_number, header_and_start, is_remark, table_of
+from truepost.cases.table import Table
 
-_OPENING_CHARACTERS = 2**21
+OPENING_SIZE = 2**21
 # The comma comes last, as it also stands inside the numbers and texts of the others.
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
 
 
-def table_from_text(text: str, source: str, wanted: Sequence[str], decimal: str | None, alone: bool = False) -> Table:
-    """Split text into cells, passing over whatever stands above the header. If `alone`, only `wanted` will be read."""
+def table_from_text(text: str, source: str, wanted: Sequence[str] = (), decimal: str | None = None) -> Table:
+    """Split text into cells, passing over whatever stands above the header."""
     if not text or text.isspace():
         raise DataError(f"{source} has no rows of data.")
     try:
-        separator = _separator(text, source, decimal)
+        separator = separator_of(text, source, decimal)
         text = _unpadded(text, separator)
         rows, ends = _opening(text, separator)
         header, start = header_and_start(rows, wanted)
@@ -44,28 +42,22 @@ def table_from_text(text: str, source: str, wanted: Sequence[str], decimal: str 
         # One spare column catches the rows that have more cells than the header.
         width = max(map(len, [headings, *below])) + 1
         require_shape(source, text.count("\n") + 1, width - 1)
-        marks = evident_marks([cell for row in below for cell in row])
-        # Semicolons come from places where "1.234" may well be a whole number.
-        likely = "," if marks == {","} else "." if marks == {"."} or separator != ";" else None
-        parsing = _parsing(text, offset, body := scalar(text, offset), separator, source)
-        names, mark = [heading.removeprefix("# ") for heading in headings or ["value"]], decimal or likely
-        found = [at for at, name in enumerate(names) if all(folded(name) == folded(own) for own in wanted)]
-        if (
-            alone
-            and mark
-            and len(found) == 1
-            and (column := _numbers(text, body, parsing, str(*found), len(names), mark))
-        ):
-            return Table(source, [names[found[0]]], [column], np.arange(start + 1, start + 1 + len(column), dtype="i4"))
+        body = text[offset:].encode()
+        parsing = _parsing(body, separator, source, text.count("\n", 0, offset) + 1)
         columns = _cells(body, parsing, mode([len(row) for row in below if row] or [1]), width)
-    except (csv.Error, pa.ArrowInvalid) as problem:
+    except pa.ArrowInvalid as problem:
+        raise DataError(f"Can't read {source}. Is a row longer than the limit of 4 MiB? ({problem})") from None
+    except csv.Error as problem:
         raise DataError(f"Can't read {source}: {problem}. Is a closing quote missing?") from None
+    marks = evident_marks([cell for row in below for cell in row])
+    # Semicolons come from places where "1.234" may well be a whole number.
+    likely = "," if marks == {","} else "." if marks == {"."} or separator != ";" else None
     return replace(table_of(source, headings, columns, start + 1), decimal=decimal, likely_decimal=likely)
 
 
 def _opening(text: str, separator: str) -> tuple[list[Row], list[int]]:
     """The first rows as trimmed cells, and the offsets that part them."""
-    lines = io.StringIO(text[:_OPENING_CHARACTERS])
+    lines = io.StringIO(text[:OPENING_SIZE])
     rows, ends = [], [0]
     for row in islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), OPENING_ROWS):
         rows.append([cell.strip() for cell in row])
@@ -81,7 +73,7 @@ def _content(text: str, separator: str) -> list[Row]:
         return []
 
 
-def _separator(text: str, source: str, decimal: str | None) -> str:
+def separator_of(text: str, source: str, decimal: str | None) -> str:
     if declared := re.match(f"sep=([{_SEPARATORS}])\n", text):
         return declared[1]
     splits = {separator: _content(text, separator) for separator in _SEPARATORS}
@@ -103,7 +95,7 @@ def _comma_or_none(text: str, source: str, decimal: str | None) -> str:
     lines = ["".join(row) for row in _opening(text, _NO_SEPARATOR)[0]]
     rows = _opening(text, ",")[0]
     first = next(at for at, line in enumerate(lines) if is_number(line))
-    above = [at for at in range(first) if any(rows[at]) and not has_number(rows[at])]
+    above = [at for at, row in enumerate(rows[:first]) if any(row) and not has_number(row)]
     if decimal == "," or (above and len(rows[above[-1]]) == 1):
         return _NO_SEPARATOR
     # "Height, cm" is more likely one heading than two.
@@ -119,11 +111,11 @@ def _comma_or_none(text: str, source: str, decimal: str | None) -> str:
 
 def _is_spaced(text: str) -> bool:
     """Whether a header and most rows of numbers have the same number of words."""
-    rows = _content(_unpadded(text[:_OPENING_CHARACTERS], " "), " ")
+    rows = _content(_unpadded(text[:OPENING_SIZE], " "), " ")
     widths = [len(row) for row in rows if has_number(row)]
     usual = max(set(widths), key=widths.count, default=0)
     # R's header is one short, as the row names have no heading.
-    allowed = (usual, usual - 1) if '\n"1" ' in text[:_OPENING_CHARACTERS] else (usual,)
+    allowed = (usual, usual - 1) if '\n"1" ' in text[:OPENING_SIZE] else (usual,)
     return usual > 1 and any(len(row) in allowed and not has_number(row) for row in rows)
 
 
@@ -131,6 +123,8 @@ def _unpadded(text: str, separator: str) -> str:
     """The text without the spaces that would be taken for cells, or for the end of quoting."""
     if separator == " ":
         return re.sub(r"(?<![^ \n]) +| (?= *$)", "", text, flags=re.MULTILINE)
+    if separator == _NO_SEPARATOR and '"' in text:
+        text = re.sub(r'"([ \t,]+"")+$', '"', text, flags=re.MULTILINE)  # Empty cells beside a lone column.
     if '"' in text and " " in text and (' "' in text or '" ' in text):
         edge = f"[{separator}\n]"
         return re.sub(f'(?<={edge}) +(?=")|(?<=") +(?={edge})', "", text)
@@ -151,38 +145,21 @@ def _filled_width(row: Row) -> int:
     return max((at + 1 for at, cell in enumerate(row) if cell), default=0)
 
 
-def _parsing(text: str, offset: int, body: Any, separator: str, source: str) -> Any:
+def _parsing(body: bytes, separator: str, source: str, first_line: int) -> Any:
     # Where no cell starts with a quote, one such as the inch mark in 5" is plain text.
-    quoted = text.find('"', offset) >= 0 and _has(body, f'(^|[{separator}\n])"')
-    # Arrow would let a stray quote swallow the rows below it. The last cell has none below it.
+    quoted = b'"' in body and holds(scalar(body), f'(^|[{separator}\n])"')
+    # Arrow would let a stray quote swallow the rows below it. The last line has none below it.
     plain = f'[^"{separator}\n]'
     cell = f'"[^"]*"(?:{plain}*"[^"]*")*|{plain}+(?:"[^"\n]*"{plain}*)*|'
     sound = f"^(?P<sound>(?:(?:{cell})(?:[{separator}\n]|$))*)"
-    if quoted and not _has(body, f"{sound}({plain}.*)?$"):
-        row = (text[:offset] + pc.extract_regex(body, sound)[0].as_py()).count("\n") + 1
+    if quoted and not holds(scalar(body), f"{sound}({plain}.*)?$"):
+        row = first_line + pc.extract_regex(scalar(body), sound)[0].as_py().count("\n")
         raise DataError(f'{source}, row {row}: a quote (") is not closed, or stands inside a cell.')
     quote = quoted and '"'
     return ParseOptions(delimiter=separator, quote_char=quote, newlines_in_values=quoted, ignore_empty_lines=False)
 
 
-def _has(text: Any, pattern: str) -> bool:
-    return bool(pc.match_substring_regex(text, pattern).as_py())
-
-
-def _numbers(text: str, body: Any, parsing: Any, name: str, length: int, mark: str) -> Column | None:
-    """One column directly as floats, unless a note, a summary or an odd cell calls for a look at the text."""
-    notes = any(sign in text for sign in "#`=:(") and _has(body, f'(?m)^"?(#|{REMARK[1:]})')
-    if not notes and not _has(scalar(text[-_OPENING_CHARACTERS:]), rf"\b{SUMMARY_WORDS}\b"):
-        floats = ConvertOptions(column_types={name: "f8"}, include_columns=[name], null_values=[], decimal_point=mark)
-        with suppress(pa.ArrowInvalid):
-            reading = ReadOptions(column_names=list(map(str, range(length))))
-            column = read_csv(body.as_buffer(), reading, parsing, floats, pa.system_memory_pool())[0]
-            if all(abs(np.from_dlpack(chunk)).max(initial=0) <= LARGEST_MAGNITUDE for chunk in column.chunks):
-                return column
-    return None
-
-
-def _cells(body: Any, parsing: Any, usual: int, width: int) -> list[Column]:
+def _cells(body: bytes, parsing: Any, usual: int, width: int) -> list[Column]:
     """The first `width` columns as text. Arrow takes rows of one length at a time, and most have the `usual` one."""
     ragged: dict[int, dict[int, str]] = defaultdict(dict)
     types = dict.fromkeys(map(str, range(width)), TEXT)
@@ -193,14 +170,14 @@ def _cells(body: Any, parsing: Any, usual: int, width: int) -> list[Column]:
         ragged[row.actual_columns][row.number - 1] = row.text
         return "skip"
 
-    def parse(lines: Any, length: int) -> Any:
+    def parse(lines: bytes, length: int) -> Any:
         require_shape("A row", 1, length)
         # With threads, the rows that are set aside would have no numbers.
-        reading = ReadOptions(column_names=list(map(str, range(length))), use_threads=False, block_size=2**24)
-        return read_csv(pa.py_buffer(lines or b"\n"), reading, parsing, texts)
+        reading = ReadOptions(column_names=list(map(str, range(length))), use_threads=False, block_size=2**22)
+        return read_csv(pa.py_buffer(lines or b"\n"), reading, parsing, texts, POOL)
 
     parsing.invalid_row_handler = set_aside
-    table = parse(body.as_buffer(), usual)
+    table = parse(body, usual)
     if moved := [at for own in ragged.values() for at in own]:
         table = pa.concat_tables([table, *(parse("\n".join(own.values()).encode(), n) for n, own in ragged.items())])
         table = table.take(to_arrow(np.append(np.delete(np.arange(len(table)), moved), moved).argsort(kind="stable")))

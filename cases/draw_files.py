@@ -24,7 +24,7 @@ from truepost.cases.ragged import Fit, joined
 from truepost.cases.table import Table
 from truepost.cases.table_files import table_or_text
 
-_SUFFIXES = (".csv", ".tsv", ".parquet", ".nc", ".zarr", ".npz")
+_SUFFIXES = (".csv", ".tsv", ".parquet", ".nc", ".zarr")
 
 
 def read_draws(paths: Sequence[str | Path], decimal: str | None = None) -> xr.DataTree:
@@ -56,7 +56,8 @@ def _files_in(folder: Path) -> list[Path]:
     found = [path for path in shown if CODA_NAME.fullmatch(path.name)]
     if not any("index" in path.name.lower() for path in found):
         found += [path for path in shown if path.suffix.lower() in _SUFFIXES]
-    if not found:
+    # Beside other draws, arrays are more likely the data.
+    if not (found := found or [path for path in shown if path.suffix.lower() == ".npz"]):
         raise DataError(f"The folder {folder} is no Zarr store, and has no CODA files or any in {listed(_SUFFIXES)}.")
     return sorted(found, key=lambda path: (len(path.name), path.name))
 
@@ -96,7 +97,7 @@ def _from_table(table: Table, skipped: int = 0) -> Fit:
     table.refuse_summaries(np.ones(len(table.rows), bool))
     # Cut after reading, so that a stray row can't hide among the warm-up and shift the count.
     columns = ((heading, values[skipped:]) for heading, values in _columns(table))
-    return from_columns(columns, table.source, table.rows[skipped:])
+    return from_columns(columns, table.source, np.asarray(table.rows)[skipped:])
 
 
 def _columns(table: Table) -> Iterator[tuple[str, Array]]:

@@ -1,6 +1,7 @@
 """Files as bytes and as text, within the limits on size."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -35,13 +36,10 @@ def require_shape(source: str, rows: int, columns: int, limit: int = MAX_CELLS) 
 def read_bytes(path: str | Path) -> bytes:
     """The content of a file, or of standard input for "-"."""
     try:
-        if str(path) == "-":
-            content = sys.stdin.buffer.read(LARGEST_FILE + 1)
-        else:
+        if str(path) != "-":
             require_size(str(path), Path(path).stat().st_size)
-            with Path(path).open("rb") as file:
-                # A pipe has no size until it is read.
-                content = file.read(LARGEST_FILE + 1)
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as file:
+            content = file.read(LARGEST_FILE + 1)  # A pipe has no size until it is read.
     except OSError as problem:
         raise DataError(f"Can't read {path}: {problem.strerror}.") from None
     require_size(source_name(path), len(content))

@@ -19,7 +19,7 @@ type Row = list[str]
 OPENING_ROWS = 200
 _NO_HEADER = -1
 
-REMARK = r"^(#[ #]|```|sep=|(?i:sources?|notes?):|\(\d+ rows?\)$)"
+_REMARK = r"^(#[ #]|```|sep=|(?i:sources?|notes?):|\(\d+ rows?\)$)"
 # Beside other cells this is a label. Before capitals, "#" is a spreadsheet's error such as #DIV/0!.
 _LONE_REMARK = r"^#($|[A-Z]?[a-z])"
 # What people write in place of a number: "<0.5", "ca. 34", "inf", "ND", "#DIV/0!", "?".
@@ -40,7 +40,7 @@ def has_number(row: Row) -> bool:
 
 
 def is_remark(row: Row) -> bool:
-    return bool(row and re.match(REMARK if any(row[1:]) else f"{REMARK}|{_LONE_REMARK}", row[0]))
+    return bool(row and re.match(_REMARK if any(row[1:]) else f"{_REMARK}|{_LONE_REMARK}", row[0]))
 
 
 def _header_index(rows: list[Row], wanted: Sequence[str]) -> int:
@@ -88,7 +88,7 @@ def header_and_start(rows: list[Row], wanted: Sequence[str]) -> tuple[Row, int]:
     """The header, if any, and the index of the row below it, or below the units that follow it."""
     if (header := _header_index(rows, wanted)) == _NO_HEADER:
         return [], 0
-    units, values, *_ = [*rows[header + 1 : header + 3], [], []]
+    units, values = rows[header + 1 : header + 3] if header + 2 < len(rows) else ([], [])
     over = [cell for cell, below in zip(units, values, strict=False) if cell not in ("", "-") and is_number(below)]
     has_units = over and not has_number(units) and all(map(_UNITS.fullmatch, over))
     return rows[header], header + (2 if has_units else 1)
@@ -123,9 +123,9 @@ def table_of(source: str, headings: Row, body: list[Column], first_row: int) -> 
 
 def _remarks(source: str, body: list[Column], rows: Array, accompanied: Array) -> Array:
     """Which rows are comments and notes. The `accompanied` ones have more than a first cell."""
-    found = matches(body[0], f"{REMARK}|{_LONE_REMARK}")
+    found = matches(body[0], f"{_REMARK}|{_LONE_REMARK}")
     if (found & accompanied).any():
-        found = found & (~accompanied | matches(body[0], REMARK))
+        found = found & (~accompanied | matches(body[0], _REMARK))
         first, *rest = (column.filter(to_arrow(found)) for column in body)
         if (doubtful := np.any([matches(column, r"\d") for column in rest], axis=0)).any():
             advice = "looks like a note, but has numbers beside it. Remove or rename that row."

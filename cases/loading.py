@@ -5,19 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from truepost.cases import counts, hierarchical, normal, regression, two_groups
+from truepost.cases import counts, hierarchical, normal, regression, two_groups  # noqa: F401 (they register)
 from truepost.cases.errors import DataError, InputError, unknown
 from truepost.cases.expressions import syntax_tree
 from truepost.cases.family import FAMILIES, Data
 
-BUILT_IN_FAMILIES = (
-    normal.Summary,
-    counts.Binomial,
-    counts.Poisson,
-    two_groups.TwoGroups,
-    regression.Regression,
-    hierarchical.Estimates,
-)
 _ADVICE = "Write a summary like n=28,mean=55.5,sd=23.3."
 
 
@@ -41,7 +33,7 @@ def data_from_file(
 
     columns = [columns] if isinstance(columns, str) else columns
     declared = find_family(family)
-    table = read_table(path, columns, decimal, alone=where is None and len(columns) <= 1)
+    table = read_table(path, columns, decimal, alone=where is None)
     if where is not None:
         table = select_rows(table, where)
     return declared.from_table(table, columns), table.left_out

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from truepost.cases.arrays import Array
 from truepost.cases.arrow import TEXT, Column, to_arrow, to_mask
-from truepost.cases.cells import cleaned, to_numbers
+from truepost.cases.cells import Rows, cleaned, to_numbers
 from truepost.cases.errors import DataError, listed, unknown
 
 SUMMARY_WORDS = (
@@ -33,8 +33,7 @@ class Table:
     source: str
     headings: list[str]
     columns: list[Column]
-    rows: Array
-    """Each row's number in the file."""
+    rows: Rows
     decimal: str | None = None
     """The decimal mark that the user stated."""
     likely_decimal: str | None = "."
@@ -55,27 +54,31 @@ class Table:
 
     def filtered(self, kept: Array) -> "Table":
         mask = to_arrow(kept)
-        return replace(self, columns=[column.filter(mask) for column in self.columns], rows=self.rows[kept])
+        return replace(self, columns=[column.filter(mask) for column in self.columns], rows=np.asarray(self.rows)[kept])
 
-    def column(self, name: str) -> Column:
-        """The cells under a heading. Letter case and spaces count only where they tell two apart."""
+    def position(self, name: str) -> int:
+        """Where a heading stands. Letter case and spaces count only where they tell two apart."""
         if self.headings.count(name) == 1:
-            return self.columns[self.headings.index(name)]
+            return self.headings.index(name)
         found = [at for at, heading in enumerate(self.headings) if folded(heading) == folded(name)]
         if not found:
             raise DataError(f"{self.source}: {unknown('column', name, filter(None, self.headings))}")
         if len(found) > 1:
             raise DataError(f"{self.source} has {len(found)} columns called {name!r}. Rename all but one.")
-        return self.columns[found[0]]
+        return found[0]
+
+    def texts(self, name: str) -> Column:
+        """A column as trimmed text, with null for an empty cell."""
+        return cleaned(self.columns[self.position(name)])
 
     def numbers(self, name: str, *, finite: bool = True) -> Array:
         """A column as floats, with NaN for an empty cell."""
-        place = f"{self.source}, column {name!r}"
-        return to_numbers(self.column(name), self.rows, place, self.decimal, self.likely_decimal, finite=finite)
+        place, cells = f"{self.source}, column {name!r}", self.columns[self.position(name)]
+        return to_numbers(cells, self.rows, place, self.decimal, self.likely_decimal, finite=finite)
 
     def read(self, numbers: Sequence[str], texts: Sequence[str] = ()) -> list[Array]:
         """Columns of numbers, then columns of labels, without the rows in which one of them is empty."""
-        values, labels = list(map(self.numbers, numbers)), [cleaned(self.column(name)) for name in texts]
+        values, labels = list(map(self.numbers, numbers)), list(map(self.texts, texts))
         filled = [*(~np.isnan(own) for own in values), *(to_mask(own.is_valid()) for own in labels)]
         if not (complete := np.all(filled, axis=0)).any():
             raise DataError(f"{self.source} has no rows with a value in {listed([*numbers, *texts])}.")
@@ -88,7 +91,7 @@ class Table:
 
     def refuse_summaries(self, used: Array) -> None:
         """Refuse a label such as "Total" in the last of the rows that are `used`."""
-        end = len(used) - used[::-1].argmax()
+        end = len(used) - int(used[::-1].argmax())
         last = [at for at in range(max(0, end - _FOOTER_ROWS), end) if used[at]]
         for column, at in product((column for column in self.columns if column.type == TEXT), last):
             label = column[at].as_py() or ""
@@ -103,7 +106,7 @@ class Table:
         above, final = values[:-1], values[-1]
         if math.isclose(above.sum(), final) and (above >= 0).all() and len(np.unique(above)) >= _MIN_SUMMANDS:
             raise DataError(
-                f"{self.source}, row {self.rows[used][-1]}: {final:g} is the sum of the rows above it. "
+                f"{self.source}, row {self.rows[np.flatnonzero(used)[-1]]}: {final:g} is the sum of the rows above it. "
                 "Remove that row if it is a total, or move it up if it is an observation."
             )
 

@@ -4,16 +4,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from truepost.cases.delimited import table_from_text
+from truepost.cases.direct import read_directly
 from truepost.cases.errors import DataError
 from truepost.cases.files import decoded, read_bytes, source_name
 from truepost.cases.table import Table
 
 
 def read_table(path: str | Path, wanted: Sequence[str] = (), decimal: str | None = None, alone: bool = False) -> Table:
-    """Read a file. The `wanted` columns point to the header, and to the sheet of a workbook."""
-    source = source_name(path)
-    content = table_or_text(read_bytes(path), source, wanted, decimal)
-    return content if isinstance(content, Table) else table_from_text(content, source, wanted, decimal, alone)
+    """Read a file. The `wanted` columns point to the header, and to the sheet of a workbook.
+
+    With `alone`, the table may hold no other columns.
+    """
+    source, content = source_name(path), read_bytes(path)
+    if alone and len(wanted) <= 1 and (table := read_directly(content, source, wanted, decimal)):
+        return table
+    found = table_or_text(content, source, wanted, decimal)
+    del content  # It may be large.
+    return found if isinstance(found, Table) else table_from_text(found, source, wanted, decimal)
 
 
 def table_or_text(content: bytes, source: str, wanted: Sequence[str], decimal: str | None) -> Table | str:

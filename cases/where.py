@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from truepost.cases.arrays import Array, number
 from truepost.cases.arrow import matches, scalar, to_floats, to_mask
-from truepost.cases.cells import cleaned, refusal
+from truepost.cases.cells import refusal
 from truepost.cases.errors import DataError, unknown
 from truepost.cases.expressions import syntax_tree
 from truepost.cases.table import Table
@@ -98,7 +98,7 @@ class _Condition:
         """-1, 0 or 1 where a column's text comes before the `other` text, equals it, or comes after it."""
         if not (name := self.name(node)):
             raise self.unreadable
-        texts, given = cleaned(self.table.column(name)), scalar(other.strip())
+        texts, given = self.table.texts(name), scalar(other.strip())
         if re.match(_ISO_DATE, other):
             if (odd := to_mask(texts.is_valid()) & ~matches(texts, _ISO_DATE)).any():
                 place = f"{self.table.source}, column {name!r}"

@@ -99,8 +99,9 @@ def test_parquet(saved, column):
 def test_parquet_refusals(saved):
     with pytest.raises(DataError, match="row 2: 'inf'"):
         read(saved(parquet(y=[1.0, float("inf")])))
-    with pytest.raises(DataError, match=r"row 1: .* is not a number"):
-        read(saved(parquet(y=[datetime.date(2024, 1, 1)])))
+    for cell in datetime.date(2024, 1, 1), datetime.timedelta(1), datetime.time(1):
+        with pytest.raises(DataError, match=r"row 1: .* is not a number"):
+            read(saved(parquet(y=[cell])))
 
 
 def test_parquet_that_expands_hugely_is_refused(saved):

@@ -1,9 +1,13 @@
 import shutil
+import time
+import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
+from truepost.cases import draw_files, files
 from truepost.cases.chains import as_chains, recorded_together, refuse_weights
 from truepost.cases.draw_files import read_draws
 from truepost.cases.errors import DataError
@@ -144,6 +148,43 @@ def test_a_thinned_variable_costs_draws_only_where_it_is_needed(jags):
     assert "more of mu (6)" in both.attrs["notes"][0]
     with pytest.raises(DataError, match="never recorded at the same"):
         recorded_together(tree, ["phi", "late"])
+
+
+def test_a_wide_cmdstan_file_takes_linear_time(saved):
+    lines = [",".join(f"theta.{at + 1}" for at in range(2000)), *[",".join(["1.5"] * 2000)] * 3]
+    path, started = saved("# stan_version_major = 2\n" + "\n".join(lines) + "\n"), time.process_time()
+    assert len(read_draws([path])["posterior"]) == 2000
+    assert time.process_time() - started < 5
+
+
+def test_a_parquet_list_column_is_a_vector(tmp_path):
+    theta = np.arange(12.0).reshape(2, 3, 2)
+    columns = {"chain": [0, 0, 0, 1, 1, 1], "theta": list(theta.reshape(6, 2)), "mu": np.ravel(MU)}
+    pd.DataFrame(columns).to_parquet(path := tmp_path / "draws.parquet")
+    assert mu(path) == MU
+    np.testing.assert_array_equal(read_draws([path])["posterior"]["theta"], theta)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz(tmp_path, save):
+    theta = np.arange(12, dtype="float32").reshape(2, 3, 2)
+    save(path := tmp_path / "draws.npz", mu=MU, theta=theta, seed=1)
+    assert mu(path) == mu(tmp_path) == MU
+    np.testing.assert_array_equal(read_draws([path])["posterior"]["theta"].values, theta, strict=True)
+
+
+def test_npz_refusals(tmp_path, monkeypatch):
+    np.savez(path := tmp_path / "draws.npz", mu=np.array(MU, object))
+    with pytest.raises(DataError, match="Object arrays cannot be loaded"):
+        mu(path)
+    with zipfile.ZipFile(path, "w") as archive, archive.open("mu.npy", "w") as entry:
+        np.lib.format.write_array_header_1_0(entry, {"descr": "<f8", "fortran_order": False, "shape": (4, 10**13)})
+    with pytest.raises(DataError, match="as npz"):
+        mu(path)
+    np.savez_compressed(path, mu=np.zeros((4, 1000)))
+    monkeypatch.setattr(draw_files, "require_size", lambda source, size: files.require_size(source, size, 10_000))
+    with pytest.raises(DataError, match="Unpacked"):
+        mu(path)
 
 
 def test_netcdf(saved, tmp_path):

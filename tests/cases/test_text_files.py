@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from truepost.cases import files
+from truepost.cases import direct, files
 from truepost.cases.errors import DataError
 from truepost.cases.loading import data_from_file
 
@@ -139,6 +139,11 @@ def test_evident_thousands(saved, cells):
     assert read(saved("id\ty\na\t{}\nb\t{}\n".format(*cells.split(" "))), "y")[0] == [1234.5, 2000]
 
 
+def test_an_open_quote_above_doubtful_commas_is_refused(saved):
+    with pytest.raises(DataError, match="row 3: a quote"):
+        read(saved('id,y\n"a",1\n;y,"; \n\n1\nb,2.5\n'), "y", decimal=".")
+
+
 def test_a_recurring_total_is_a_category(saved):
     assert read(saved("kind,y\ntotal,1.5\nfree,20.25\ntotal,-3\n"), "y")[0] == VALUES
 
@@ -179,6 +184,54 @@ def test_random_text_never_crashes(saved):
             read(path, *rng.choice([[], ["y"]]))
 
 
+@pytest.fixture(scope="module")
+def long_rows():
+    """More rows than the opening holds, with values whose last digit a sloppy parser gets wrong."""
+    rng = random.Random(2)
+    values = [rng.gauss(0, 1) * 10 ** rng.randint(-30, 30) for _ in range(30_000)]
+    return values, [f"{'a' * 60};{value!r}" for value in values]
+
+
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_long_plain_file_is_read_directly_and_correctly_rounded(saved, long_rows, mark, end):
+    values, lines = long_rows
+    path = saved(end.join(["# Größe", "", "id;y", *lines, '"b;c";1']).replace(".", mark))
+    assert direct.read_directly(path.read_bytes(), "file", ["y"], None)
+    assert read(path, "y") == read(path, "y", where="id != 'z'") == ([*values, 1], 0)
+
+
+@pytest.mark.parametrize(("line", "left_out"), [("a;", 1), ("a;NA", 1), ("a", 1), ("", 0), (";", 0), ("# a;", 0)])
+def test_a_gap_late_in_a_long_file(saved, long_rows, line, left_out):
+    values, lines = long_rows
+    assert read(saved("\n".join(["id;y", *lines[:-1], line, lines[-1]])), "y") == (values, left_out)
+
+
+@pytest.mark.parametrize(
+    "line", ["a;<2", "a;1e999", "a;nan(1)", "a;1,5", "a;1;2", "Total;1", "Note: a;1", '"a;1\n"b;2', 'a;"1"2']
+)
+def test_a_fault_late_in_a_long_file_is_named(saved, long_rows, line):
+    with pytest.raises(DataError, match="row 30002: "):
+        read(saved("\n".join(["id;y", *long_rows[1], line, "a;1"])), "y")
+
+
+def test_ragged_rows_keep_their_order_and_numbers(saved):
+    rng = random.Random(3)
+    lines = ["y,a,b", *(f"{at}.5" + rng.choice(["", ",x", ",x,x", ',"x\nx",x,,']) for at in range(500))]
+    assert read(saved("\n".join(lines)), "y") == ([at + 0.5 for at in range(500)], 0)
+    with pytest.raises(DataError, match="row 502: 'ND'"):
+        read(saved("\n".join([*lines, "ND"])), "y")
+
+
+def test_reading_does_not_wait_for_pandas(saved):
+    path = saved("Title\n\nid;y;ok\na;1,5;TRUE\nb;NA\n\nc;1.234,5;TRUE\nNote: none\n")
+    check = (
+        "import sys, truepost.cases.loading as l; "
+        "l.data_from_file(sys.argv[1], 'y', where='ok == TRUE and id != \"b\"'); assert 'pandas' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", check, path], check=True)
+
+
 def test_limits(saved, tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(files.LARGEST_FILE + 1)
@@ -207,5 +260,5 @@ def test_public_data(shared, name, separator, column, where, size):
 
 
 def test_loading_imports_no_table_library():
-    check = "import sys, truepost.cases.loading; assert not {'polars', 'pandas', 'xarray'} & set(sys.modules)"
+    check = "import sys, truepost.cases.loading; assert not {'pyarrow', 'pandas', 'xarray'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
