@@ -27,7 +27,7 @@ class Posterior(PosteriorCore):
     --------
     >>> posterior = tp.exact("tapwater")
     >>> round(posterior["sigma"].median(), 2), round(posterior.log_bayes_factor(mu=35), 2)
-    (21.58, 5.44)
+    (21.58, 5.64)
     >>> posterior.sample((4, 100), seed=1)["mu"].shape
     (4, 100)
     """
@@ -135,10 +135,20 @@ class Posterior(PosteriorCore):
 class OneParameter(Posterior):
     """The posterior of a single number, from frozen SciPy distributions, continuous or discrete.
 
+    Parameters
+    ----------
+    log_evidence
+        The log marginal likelihood of the data.
+    predictive
+        The distribution of a new observation.
+    prior
+        The prior as another `OneParameter`, which Bayes factors and `calibrate` need.
+    hyperparameters
+        The numbers that the update changes, by name, for reports.
+
     Examples
     --------
-    >>> from scipy import stats
-    >>> OneParameter("k", stats.poisson(4)).parameters[0].domain
+    >>> tp.OneParameter("k", stats.poisson(4)).parameters[0].domain
     <Domain.INTEGER: 'integer'>
     """
 

@@ -34,9 +34,14 @@ def as_case(case: Case | str) -> Case:
 def exact(case: Case | str) -> "Posterior":
     """The exact posterior.
 
+    Parameters
+    ----------
+    case
+        A `Case`, or the name of a built-in one.
+
     Examples
     --------
-    >>> exact("tapwater")["mu"].ppf([0.025, 0.975]).round(3)
+    >>> tp.exact("tapwater")["mu"].ppf([0.025, 0.975]).round(3)
     array([39.932, 51.754])
     """
     posterior: Posterior = as_case(case).exact()
@@ -44,21 +49,51 @@ def exact(case: Case | str) -> "Posterior":
 
 
 def grid(case: Case | str, size: int = 200, **bounds: tuple[float, float]) -> "ClassroomGrid":
-    """The classroom grid, with bounds by name, as in ``mu=(140, 160)``, or automatic ones."""
+    """The classroom grid: the posterior of two parameters at equally spaced points.
+
+    Parameters
+    ----------
+    size
+        The points along each axis.
+    bounds
+        By name, as in ``mu=(140, 160)``. Those not given are set to hold the posterior.
+
+    Returns
+    -------
+    ClassroomGrid
+        Its marginals by name, `joint`, `sample`, and its `error` against the exact posterior.
+
+    Examples
+    --------
+    >>> round(tp.grid("tapwater", 100, mu=(25, 65))["mu"].mean(), 2)
+    45.84
+    """
     from truepost.analytic.grid_approximation import ClassroomGrid
 
     return ClassroomGrid(exact(case), size, **bounds)
 
 
 def pymc_model(case: Case | str) -> Any:
-    """The case as a plain ``pm.Model``."""
+    """The case as a plain ``pm.Model``.
+
+    Examples
+    --------
+    >>> tp.pymc_model("binomial").free_RVs
+    [p]
+    """
     from truepost.models import build
 
     return build.pymc_model(as_case(case))
 
 
 def target(case: Case | str) -> "Target":
-    """The log density and its gradient in unconstrained space, with the map back."""
+    """The log density and its gradient in unconstrained space, with the map back.
+
+    Examples
+    --------
+    >>> tp.target("binomial").dimension
+    1
+    """
     from truepost.models.target import Target
 
     return Target(pymc_model(case))
@@ -77,12 +112,21 @@ def validate(
 
     Parameters
     ----------
+    sampler
+        One that ``truepost list`` names, or a registered one.
+    seed
+        By default a new one, which the result records.
     model
         Your own ``pm.Model`` of the same case, to stand in for ours.
     names
         Our parameter names mapped to that model's, where they differ.
     settings
         Any of `draws`, `tune`, `chains`, `target_accept` and `resolution`.
+
+    Examples
+    --------
+    >>> tp.validate("binomial", "nutpie", seed=1, draws=1000).verdict
+    'pass'
     """
     return runner.sample_task(replace(_task(case, sampler, seed, settings), own_model=model, names=names))
 
@@ -107,6 +151,12 @@ def check(
         The parameters, or entries such as "theta[A]", to check. The rest is left out.
     independent_runs
         Whether each "chain" holds the particles of one SMC run, and is no Markov chain.
+
+    Examples
+    --------
+    >>> draws = stats.beta(8, 5).rvs((4, 1000), random_state=1)
+    >>> tp.check({"p": draws}, "binomial").verdict, tp.check({"p": 0.9 * draws}, "binomial").verdict
+    ('pass', 'fail')
     """
     from truepost.comparisons.compare import compare
 
@@ -115,7 +165,14 @@ def check(
 
 
 def read_draws(*paths: str | Path | Sequence[str | Path]) -> "xr.DataTree":
-    """Draws from files or folders: ArviZ NetCDF, Zarr, CmdStan CSV, CODA or plain tables."""
+    """Draws from files or folders: ArviZ NetCDF, Zarr, CmdStan CSV, CODA or plain tables.
+
+    Examples
+    --------
+    >>> np.savetxt("draws.csv", [0.61, 0.48, 0.73], header="p", comments="")
+    >>> tp.read_draws("draws.csv").posterior["p"].values
+    array([[0.61, 0.48, 0.73]])
+    """
     from truepost.cases.io.draws import files as draw_files
 
     return draw_files.read_draws([path for given in paths for path in _several(given)])
@@ -134,8 +191,26 @@ def run(
 ) -> Results:
     """Validate many cases, built-in names or study files in parallel, and save the run in `out`.
 
-    Each task runs in a process of its own, so a crash, or a hang past the setting `time_limit`, is
-    that task's `error`. `executor` may be any ``concurrent.futures.Executor``.
+    Each task, one case under one sampler, runs in a worker process. A crash, or a hang past `time_limit`,
+    gives that task the verdict "error".
+
+    Parameters
+    ----------
+    samplers
+        By default a study's own, or else ``pm.sample``.
+    workers
+        How many tasks run at once; by default one for each core.
+    executor
+        Any ``concurrent.futures.Executor``.
+    resume
+        Whether to keep the tasks that an interrupted run in `out` finished.
+    settings
+        Those of `validate`, and `time_limit` in seconds.
+
+    Examples
+    --------
+    >>> tp.run("binomial", "nutpie", seed=1, out="nightly", draws=1000).verdict
+    'pass'
     """
     jobs = [job for case in _several(cases) for job in jobs_named(case)]
     names = _several(samplers)
@@ -157,21 +232,59 @@ def calibrate(
     out: str | Path | None = None,
     **settings: Any,
 ) -> Results:
-    """Fit data sets drawn from the prior, and check their ranks and each fit.
+    """Simulation-based calibration: fit data sets drawn from the prior, and check their ranks and each fit.
 
-    The findings are in ``.calibration``, and the one result is the worst data set's.
+    Parameters
+    ----------
+    datasets
+        How many to simulate and fit.
+    out
+        A folder to save the run in.
+    settings
+        As in `validate`, for each fit.
+
+    Returns
+    -------
+    Results
+        The findings are in ``.calibration``, and the one result is the worst data set's.
+
+    Examples
+    --------
+    >>> tp.calibrate("binomial", 20, seed=1).verdict
+    'pass'
     """
     results = runner.calibrate_task(_task(case, sampler, seed, settings), datasets, runner.Options())
     return results if out is None else results.saved(Path(out))
 
 
 def load_run(folder: str | Path) -> Results:
-    """A saved run."""
+    """A saved run, given its folder or its results.json.
+
+    Examples
+    --------
+    >>> report = tp.check({"p": np.full((4, 100), np.nan)}, "binomial").save("broken")
+    >>> tp.load_run("broken").verdict
+    'fail'
+    """
     return Results.saved_in(Path(folder))
 
 
 def diff(old: str | Path, new: str | Path) -> "Difference":
-    """What changed between two saved runs by more than noise."""
+    """What changed between two saved runs by more than noise.
+
+    Returns
+    -------
+    Difference
+        The `changes`, whether any is a `regression`, and the library `versions` that differ.
+
+    Examples
+    --------
+    >>> right = stats.beta(8, 5).rvs((4, 500), random_state=1)
+    >>> for folder, draws in {"old": right, "new": right * np.nan}.items():
+    ...     report = tp.check({"p": draws}, "binomial").save(folder)
+    >>> tp.diff("old", "new").regression
+    True
+    """
     from truepost.comparisons.diff import compare_runs, why_nothing_pairs
 
     before, after = load_run(old).run, load_run(new).run

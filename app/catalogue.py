@@ -168,7 +168,13 @@ ENTRIES = {entry.name: entry for entry in _ENTRIES}
 
 
 def load_case(name: str) -> Case:
-    """A built-in case. `truepost list` names them."""
+    """A built-in case. `truepost list` names them.
+
+    Examples
+    --------
+    >>> tp.load_case("binomial").data
+    Binomial(successes=6, trials=9)
+    """
     if name not in ENTRIES:
         raise InputError(unknown("built-in case", name, ENTRIES))
     entry = ENTRIES[name]
@@ -177,7 +183,13 @@ def load_case(name: str) -> Case:
 
 
 def load_suite(name: str) -> list[Case]:
-    """The cases of "quick", "full" or "traps"."""
+    """The cases of "quick", "full" or "traps".
+
+    Examples
+    --------
+    >>> [case.name for case in tp.load_suite("quick")][:2]
+    ['tapwater', 'heights']
+    """
     if name not in SUITES:
         raise InputError(unknown("suite", name, SUITES))
     included = ("quick", "full") if name == "full" else (name,)

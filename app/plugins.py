@@ -39,7 +39,7 @@ class PythonFile:
         except Exception as problem:
             raise InputError(f"{self.path.name} raised {type(problem).__name__}: {problem}") from problem
         finally:
-            # What belongs to no module is sent to workers whole, and not by name.
+            # Functions and classes of no imported module are pickled by value, so workers need not import them.
             sys.modules.pop(_MODULE, None)
         return vars(module)
 

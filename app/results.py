@@ -25,10 +25,16 @@ if TYPE_CHECKING:
 
 
 class Result:
-    """The verdict on one set of draws.
+    """The verdict on one set of draws. It is true only for a pass.
 
     Every field of `results.json` is an attribute: `verdict`, `reasons`, `advice`, `notes`,
     `resolution`, `parameters`, `density` and the rest.
+
+    Examples
+    --------
+    >>> result = tp.check(tp.exact("binomial").sample((4, 1000), seed=1), "binomial")
+    >>> bool(result), round(result.parameters["p"].estimates["mean"].exact, 4)
+    (True, 0.6154)
     """
 
     def __init__(
@@ -128,7 +134,14 @@ class Result:
 
 
 class Results(Sequence[Result]):
-    """The results of a run, in order. The run's `verdict`, `seed`, `calibration` and so on are attributes."""
+    """The results of a run, in order. The run's `verdict`, `seed`, `calibration` and so on are attributes.
+
+    Examples
+    --------
+    >>> results = tp.calibrate("binomial", 2, seed=1)
+    >>> len(results), results.seed, results[0].sampler
+    (1, 1, 'nutpie')
+    """
 
     def __init__(self, run: Run, results: Sequence[Result]) -> None:
         self.run, self._results = run, results

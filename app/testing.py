@@ -53,7 +53,8 @@ def assert_posterior(
     --------
     >>> def sample(draws, seed):
     ...     return {"p": np.random.default_rng(seed).beta(8, 5, (4, draws))}
-    >>> assert_posterior(sample, tp.Case(tp.Binomial(6, 9), "p ~ Beta(2, 2)")).verdict
+    >>> from truepost.testing import assert_posterior
+    >>> assert_posterior(sample, tp.Case(tp.Binomial(6, 9), "p ~ Beta(2, 2)"), seed=1).verdict
     'pass'
     """
     __tracebackhide__ = True

@@ -30,7 +30,7 @@ class Case:
 
     Examples
     --------
-    >>> Case([151.8, 139.7, 136.5], prior=["mu ~ Normal(178, 20)", "sigma ~ Uniform(0, 50)"]).prior
+    >>> tp.Case([151.8, 139.7, 136.5], prior=["mu ~ Normal(178, 20)", "sigma ~ Uniform(0, 50)"]).prior
     mu ~ Normal(178, 20); sigma ~ Uniform(0, 50)
     """
 

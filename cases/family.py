@@ -20,6 +20,22 @@ class Data(ABC):
     """The data of one family. Its class is the family's declaration.
 
     See ``examples/waiting_times.py``, which adds a family in one file.
+
+    Examples
+    --------
+    >>> class Waits(tp.Data):
+    ...     family, likelihood = "waits", "y ~ Exponential(rate)"
+    ...     def __init__(self, y):
+    ...         self.y = y
+    ...     def check_prior(self, prior):
+    ...         prior.require(rate=["Gamma"])
+    ...     def describe(self):
+    ...         return f"{len(self.y)} waits"
+    ...     def exact(self, prior):
+    ...         shape, rate = prior["rate"].alpha + len(self.y), prior["rate"].beta + sum(self.y)
+    ...         return tp.OneParameter("rate", stats.gamma(shape, scale=1 / rate))
+    >>> tp.exact(tp.Case(Waits([2, 5]), "rate ~ Gamma(2, 1)"))["rate"].mean()
+    0.5
     """
 
     family: ClassVar[str]

@@ -59,10 +59,10 @@ class Parameter:
 
     Examples
     --------
-    >>> shares = Parameter("p", domain="simplex", coords={"party": ["red", "green", "blue"]})
+    >>> shares = tp.Parameter("p", domain="simplex", coords={"party": ["red", "green", "blue"]})
     >>> list(shares.entries), shares.degrees_of_freedom
     (['p[red]', 'p[green]', 'p[blue]'], 2)
-    >>> list(Parameter("S", (2, 2), "covariance").entries)
+    >>> list(tp.Parameter("S", (2, 2), "covariance").entries)
     ['S[0, 0]', 'S[1, 0]', 'S[1, 1]']
     """
 

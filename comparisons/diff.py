@@ -13,7 +13,7 @@ from truepost.models.samplers.registry import SAMPLERS
 
 # The chance that two runs of the same installation show any change in errors or efficiency.
 FALSE_ALARM_RATE = 1e-3
-# Each MCSE is itself an estimate; this few degrees of df cover SMC's few dozen runs.
+# Each MCSE is itself an estimate, so changes are held against Student's t. SMC's few dozen runs set its df.
 _FREEDOM = 30
 # A smaller change in efficiency is not worth anyone's time, however certain.
 MIN_EFFICIENCY_RATIO = 1.25

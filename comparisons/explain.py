@@ -19,7 +19,7 @@ WRONG_TARGET = (
     "precisions, and the Jacobian of each transform. If it has, suspect the sampler."
 )
 ADVICE = {
-    "invalid": "Look for overflow in the model, and for empty tasks or a cut-off end in the files.",
+    "invalid": "Look for overflow in the model, and for empty cells or a cut-off end in the files.",
     "support": "Check the prior's bounds, and that each variable is the parameter it is taken for.",
     "frozen": "Check that every parameter has a step method, and that its proposals are ever accepted.",
     "stall": (
@@ -45,6 +45,23 @@ ADVICE = {
 # In draws that fail, an empty tail that should hold this many is worth naming, even if a stuck chain
 # leaves too few effective draws for it to be what failed them.
 _PLAIN_ABSENCE = 500
+# The rest are tuning choices, which pick the words for a fail. Looser ones name a cause more often, and more
+# often the wrong one.
+# An error in the scores' mean or mean square beyond this is gross: it distorts the other statistics too.
+_GROSS_ERROR = 0.5
+# Beside a gross shift, a smaller error in spread is not worth naming.
+_MIN_SPREAD_ERROR = 0.2
+# Two modes are separate if the density between them falls below this share of both peaks.
+_VALLEY_DEPTH = 0.5
+# A mode, and a tail, count as missed with less than this share of the draws that they should hold.
+_MISSED_MODE, _MISSED_TAIL = 0.8, 0.25
+# A tail is about right with this share of its draws, a factor of 1.45 either way. Draws that are too narrow
+# lack both tails, and shifted ones crowd the other.
+_INTACT_TAIL = (0.7, 1.45)
+# The rule of three: a region that should hold 3 independent draws is empty with probability e⁻³ = 5%.
+_MIN_EXPECTED = 3
+# Below this, p-values are too far out in their approximations to be ranked.
+_MIN_P_VALUE = 1e-30
 
 
 def explain(
@@ -79,8 +96,9 @@ def explain(
         return findings + outliers or _dependence(tests, tests.level, "No parameter fails by itself, but their")
     if outliers and outliers[0].kind == "warm-up" and not local:
         return outliers + findings
-    # A wrong marginal moves the joint statistics too, so they are named only where they are far plainer.
-    if all(-entry[1] < 0.5 for entry in described) and len(findings) == len(whole):
+    # A wrong marginal moves the joint statistics too, so they are named only where their p-value is far smaller:
+    # cubing a small p-value asks for about √3 times as many standard errors, and 1e-6 adds a margin.
+    if all(-entry[1] < _GROSS_ERROR for entry in described) and len(findings) == len(whole):
         findings += _dependence(tests, 1e-6 * min(entry[0] for entry in described) ** 3, "The parameters'")
     return findings
 
@@ -136,7 +154,7 @@ class _Marginal:
             return []
         error = sampled / exact - 1
         # A shift also changes the scores' spread, and far out they saturate: then only the values count.
-        if abs(error) < 0.2 if abs(self.location) > 0.5 else error * (self.variance - 1) <= 0:
+        if abs(error) < _MIN_SPREAD_ERROR if abs(self.location) > _GROSS_ERROR else error * (self.variance - 1) <= 0:
             return []
         sentence = "The spread of {} is {} too {}: its {} is {}, and should be {}.".format(
             self.label, percent(abs(error)), "wide" if error > 0 else "narrow", name, *told_apart(sampled, exact)
@@ -161,11 +179,11 @@ class _Marginal:
 
     def _modes(self) -> list[Finding]:
         points, density = scan(self.binned.marginal)
-        cuts = valleys(density, depth=0.5)
+        cuts = valleys(density, depth=_VALLEY_DEPTH)
         masses = np.diff(self.binned.marginal.cdf(points[cuts]), prepend=0, append=1)
         seen = np.bincount(np.searchsorted(points[cuts], self.values.ravel()), minlength=len(masses)) / self.values.size
         mode = int(np.argmin(seen / masses))
-        if seen[mode] > 0.8 * masses[mode]:
+        if seen[mode] > _MISSED_MODE * masses[mode]:
             return []
         peak = np.split(points, cuts)[mode][np.argmax(np.split(density, cuts)[mode])]
         visits = "No chain visited" if seen[mode] == 0 else f"Only {percent(seen[mode])} of the draws are in"
@@ -184,6 +202,7 @@ class _Marginal:
             float(self.binned.marginal.sf(ends[1])),
         )
         side = int(np.argmax(masses))
+        # Draws that are merely too narrow leave both tails empty, so one must lack ten times as much as the other.
         if masses[side] * self.values.size < least_expected or masses[1 - side] > masses[side] / 10:
             return []
         sentence = (
@@ -196,12 +215,12 @@ class _Marginal:
         """One tail empty or nearly so, while the other is about right."""
         lower = EDGE_PROBABILITIES <= 0.5
         ratios = np.where(lower, self.shares / EDGE_PROBABILITIES, (1 - self.shares) / (1 - EDGE_PROBABILITIES))
-        failing = (self.tests.edge_adjusted[self.row] < self.tests.level) & (ratios < 0.25)
+        failing = (self.tests.edge_adjusted[self.row] < self.tests.level) & (ratios < _MISSED_TAIL)
         for own, opposite in ((lower, 0.95), (~lower, 0.05)):
-            if 0.7 < ratios[np.searchsorted(EDGE_PROBABILITIES, opposite)] < 1.45:
+            if _INTACT_TAIL[0] < ratios[np.searchsorted(EDGE_PROBABILITIES, opposite)] < _INTACT_TAIL[1]:
                 if (failing & own).any():
                     time = self.tests.pooled.size / self.tests.edge_sizes[self.row].min()
-                    return self.unvisited_tail(3 * time) or self._shape(failing & own, "tail")
+                    return self.unvisited_tail(_MIN_EXPECTED * time) or self._shape(failing & own, "tail")
                 if unvisited := self.unvisited_tail(_PLAIN_ABSENCE):
                     return unvisited
         return []
@@ -254,8 +273,9 @@ def _dependence(tests: Tests, level: float, whose: str) -> list[Finding]:
     )
     if not failed.size:
         return []
-    # A gross fault of a simple kind also moves the statistics after it, so the simplest that is as plain is named.
-    plain = failed[tests.adjusted[failed] <= max(tests.adjusted[failed].min(), 1e-30)]
+    # A gross fault of a simple kind also moves the statistics after it, so of the most significant
+    # the simplest is named.
+    plain = failed[tests.adjusted[failed] <= max(tests.adjusted[failed].min(), _MIN_P_VALUE)]
     at = min(plain, key=lambda at: (list(StatisticKind).index(pooled.statistics[at].kind), tests.adjusted[at]))
     (kind, label, other), mean = pooled.statistics[at], float(pooled.means[at])
     means = dict(zip(pooled.statistics, pooled.means.tolist(), strict=True))
@@ -271,7 +291,8 @@ def _dependence(tests: Tests, level: float, whose: str) -> list[Finding]:
         return first, math.sqrt(max(second - first**2, 1e-12))
 
     wide, narrow = ("wide", "narrow") if mean > 0 else ("narrow", "wide")
-    # Scores are clipped, so a large error is only known to be at least what they show.
+    # Scores are clipped, so a large error is only known to be at least what they show. A mean of 2 is
+    # taken as large, against the clip at 5.
     size = "at least " if abs(mean) > 2 else ""
     match kind:
         case StatisticKind.GIVEN_LOCATION:
@@ -285,6 +306,8 @@ def _dependence(tests: Tests, level: float, whose: str) -> list[Finding]:
             correlation = np.clip((mean - one * two) / (one_sd * two_sd), -1, 1)
             detail = f"the scores of {label} and {other} have a correlation of {correlation:.2g}, which should be 0"
         case StatisticKind.FUNNEL:
+            # If the log sd rises by b for each sd, z·(z′² − 1)/√2 has a mean of about √2·b. That holds only for small
+            # b, so no size is given beyond 50%.
             by = f", by {percent(abs(mean) / math.sqrt(2))} for each sd" if abs(mean) < 0.7 else ""
             detail = f"{other} is too {wide} where {label} is high, and too {narrow} where it is low{by}"
         case StatisticKind.CROSS:

@@ -7,7 +7,13 @@ from enum import StrEnum
 
 
 class Verdict(StrEnum):
-    """From best to worst."""
+    """ "pass", "inconclusive", "error" or "fail": from best to worst.
+
+    Examples
+    --------
+    >>> tp.Verdict.FAIL == "fail", tp.Verdict.FAIL.exit_code
+    (True, 1)
+    """
 
     PASS = "pass"
     INCONCLUSIVE = "inconclusive"

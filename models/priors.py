@@ -56,7 +56,7 @@ class Standardization:
 
 
 def compromise(mean: float, error: float, prior_mean: float, prior_sd: float) -> tuple[float, float]:
-    """A rough centre and unit for a standardization: the data's and the prior's, weighted by precision."""
+    """A rough centre and unit to standardize by: the data's and the prior's, weighted by precision."""
     share = 1 / (1 + (prior_sd / error) ** 2)
     return mean + share * (prior_mean - mean), 1 / math.hypot(1 / error, 1 / prior_sd)
 

@@ -17,6 +17,14 @@ class Target:
         The length of a point.
     start
         A point near the mass, from the data and prior alone.
+
+    Examples
+    --------
+    >>> target = tp.target("binomial")
+    >>> target.gradient([0.0])  # of 8 log p + 5 log(1 − p), in logit p
+    array([1.5])
+    >>> target.to_parameters([[[0.0]]])["p"]
+    array([[0.5]])
     """
 
     def __init__(self, model: pm.Model) -> None:

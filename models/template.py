@@ -33,7 +33,7 @@ class ModelTemplate:
     ...     rate = pm.Gamma("rate", given.alpha, given.beta)
     ...     pm.Exponential("y", rate, observed=given.rows)
     ...     return pm.Exponential.dist(rate)
-    >>> ModelTemplate(write, {"alpha": 2, "beta": 10, "rows": [3.0, 1.2]}).constant().free_RVs
+    >>> tp.ModelTemplate(write, {"alpha": 2, "beta": 10, "rows": [3.0, 1.2]}).constant().free_RVs
     [rate]
     """
 

@@ -17,19 +17,28 @@ from truepost.cases.errors import AccuracyError
 from truepost.cases.validation import Array
 
 # A panel with mass m may be off by TOLERANCE·√m, which keeps small tail probabilities meaningful.
+# The stated error sums this over all cells, so it lies far below MAX_ERROR. A smaller one costs more panels.
 TOLERANCE = 2e-12
 # A funnel needs many panels on both axes. Past this many points the tolerance grows, up to fivefold.
 MANY_POINTS = 100_000
 # Beyond this total error the grid refuses to answer.
 MAX_ERROR = 1e-8
-# Mass this many log units below the peak changes no reported digit.
+# Mass this many log units below the peak, at 1e-26 of its height, changes no reported digit.
 NEGLIGIBLE = 60.0
+# Each cut at least halves a panel, so this leaves rounds to spare after a double's 53 bits are used up.
 MAX_ROUNDS = 80
+# This bounds the memory, at 80 MB for each array of doubles.
 MAX_POINTS = 10_000_000
 # Most densities are done by now. The rest may be at the floor that rounding sets.
 _ROUND_TO_MEASURE_NOISE = 5
 # With more noise than this, the density is evaluated in long doubles, where the platform has them.
 _NOISE_OF_DOUBLES = 1e-11
+# A panel's closest nodes are 0.6% of its width apart. In one this many rounding steps wide, that is 60 steps.
+_MIN_ROUNDING_STEPS = 1e4
+# At a normal peak the gain is (gap / sd)², so a peak counts as seen once its nodes are within 2 sd of each other.
+_MAX_GAIN = 4
+# The stated error covers quantiles from 0.1% to 99.9%.
+_MIN_TAIL = 1e-3
 
 type LogDensity = Callable[..., Array]
 type Emphasis = Callable[[Array, float], Array]
@@ -93,6 +102,7 @@ def integrate(
             weights = [np.atleast_2d(weigh(u, u[at])) for weigh, u, at in zip(emphases, points, peak, strict=True)]
             for axis in rough:
                 # Beside a spike, very little mass can make most of the variance.
+                # This is the variance's weight for a spike as narrow as MAX_ERROR.
                 steps = np.minimum(np.abs(points[axis] - points[axis][peak[axis]]), 1) / MAX_ERROR
                 weights[axis] = np.vstack([weights[axis], 1 + steps**2])
             fit = _Fit(np.maximum(logs - top, -1e300).astype(float), edges, weights, noise, rough)
@@ -111,7 +121,7 @@ def integrate(
 
 def is_sliver(edges: Array, resolution: Resolution) -> Array:
     """Which panels are so narrow that rounding jumbles their nodes. A step of the prior ends up in one."""
-    return np.asarray(np.diff(edges) < 1e4 * resolution(edges[1:]))
+    return np.asarray(np.diff(edges) < _MIN_ROUNDING_STEPS * resolution(edges[1:]))
 
 
 def _evaluate(log_density: LogDensity, points: Sequence[Array], precision: np.dtype) -> Array:
@@ -140,10 +150,12 @@ def _around_hidden_peaks(logs: Array, points: Sequence[Array], top: float) -> li
                 slopes.append(np.where(side == at, np.inf, np.abs((heights - beside) / (u[side] - u[at]))))
         # Where the log density is concave, either side's slope bounds the rise within one gap.
         gains.append(np.where(gap > 0, np.fmin(*slopes), 0) * gap)
+    # The 2 is a margin for log densities that are not concave.
     contending = heights + 2 * sum(gains) > top - NEGLIGIBLE
     pieces = [np.ones(len(u) // DEGREE) for u in points]
     for cuts, at, gain in zip(pieces, summits, gains, strict=True):
-        unresolved = at[contending & (gain > 4)]
+        # Quarters close in on a peak in half as many rounds as halves would, for more points in each.
+        unresolved = at[contending & (gain > _MAX_GAIN)]
         cuts[np.maximum(unresolved - 1, 0) // DEGREE] = 4
         cuts[np.minimum(unresolved // DEGREE, len(cuts) - 1)] = 4
     return pieces
@@ -164,10 +176,12 @@ def _rounding_noise(
     slivers = []
     for axis, at in zip(edges, peak, strict=True):
         panel = min(int(at) // DEGREE, len(axis) - 2)
+        # The sliver is 1% of the panel, and keeps 2% clear of both edges, where the prior may have a step.
         place = np.clip(chebyshev.nodes(axis)[at], *np.interp([0.02, 0.97], [0, 1], axis[panel : panel + 2]))
         slivers.append(chebyshev.nodes(place + np.array([0, 0.01 * (axis[panel + 1] - axis[panel])])))
     logs = _evaluate(log_density, slivers, precision)
     diagonal = logs if logs.ndim == 1 else logs.diagonal()
+    # There the last 8 terms are pure noise, each with √(2/DEGREE) of its sd. Four times the largest is about 2 sd.
     return 4 * float(np.abs((diagonal - diagonal[0]) @ chebyshev.TO_SERIES[:, -8:]).max())
 
 
@@ -185,6 +199,7 @@ class _Fit:
         self.errors = [error / self.total for error in errors]
         # Each moment is an integral too, and has to meet the same tolerance.
         self.tolerance = tolerance = TOLERANCE * min(max(self.density.size / MANY_POINTS, 1) ** 2, 5)
+        # The terms in 1e-6, here and below, are floors: without them, cells with no mass would be cut for ever.
         allowed = tolerance * np.sqrt(self.mass) + 1e-6 * TOLERANCE**2
         for axis, weight in ((axis, row) for axis, rows in enumerate(weights) for row in rows):
             windows = chebyshev.by_panel(weight)
@@ -192,16 +207,19 @@ class _Fit:
             moment = max(float((self.mass * least).sum()), float(self.mass.max()) * float(weight.min()), 1e-300)
             share = np.minimum(self.mass * most / moment, 1)
             allowed = np.minimum(allowed, tolerance * (np.sqrt(share) + 1e-6) * moment / most)
+        # No fit is better than the density's noise, or than the rounding in a panel's own sums: 1e-14 is 45 ulp.
         allowed = np.maximum(allowed, (noise + 1e-14) * self.mass)
         # No cut helps where the misfit is that of rounded coordinates, as at a step or on a narrow spike.
         self.blur = np.zeros_like(self.mass)
         for axis, resolution in rough.items():
+            # A panel that can still be cut gets a fourfold margin, so that rounding alone does not keep it being cut.
             blur, factor = self._blur(axis, resolution), np.where(is_sliver(self.edges[axis], resolution), 1, 4)
             self.blur += blur
             allowed = allowed + blur * (np.expand_dims(factor, 1 - axis) if logs.ndim == 2 else factor)
         self.pieces = []
         for axis, error in enumerate(self.errors):
             excess = (error / allowed).swapaxes(0, axis).reshape(error.shape[axis], -1).max(axis=1)
+            # Cutting in k shrinks the terms from degree 18 on by about k¹⁸: 3e5 for halves, 4e8 for thirds.
             self.pieces.append(1 + (excess > 1) + (excess > 1e5) + (excess > 1e8))
         self.resolved = all(cuts.max() == 1 for cuts in self.pieces)
 
@@ -225,11 +243,11 @@ class _Fit:
         kept = []
         for axis, edges in enumerate(self.edges):
             profile = emphasised.max(axis=1 - axis) if logs.ndim == 2 else emphasised
-            # A wide, low shelf can hold as much as a narrow peak.
+            # A wide, low shelf can hold as much as a narrow peak: the 10 allows for one e¹⁰ times as wide.
             live = np.flatnonzero(chebyshev.by_panel(profile).max(axis=1) > -NEGLIGIBLE - 10)
             self.edges[axis] = edges[live[0] : live[-1] + 2]
             kept.append(slice(live[0] * DEGREE, (live[-1] + 1) * DEGREE + 1))
-        # Subnormal numbers are slow, and this floor is far below anything that counts.
+        # Subnormal numbers, below e⁻⁷⁰⁸, are slow, and this floor is far below anything that counts.
         self.density = np.exp(np.maximum(logs[tuple(kept)], -600))
         return [weight[:, part] for weight, part in zip(weights, kept, strict=True)]
 
@@ -245,7 +263,7 @@ class _Fit:
     def grid(self, top: float) -> Grid:
         errors = np.sum(self.errors, axis=0)
         errors, share = (errors + self.blur, self._tails()) if self.blur.any() else (errors, self.mass)
-        error = float((errors / np.sqrt(np.maximum(share, 1e-3))).sum()) + self.noise + self.tolerance
+        error = float((errors / np.sqrt(np.maximum(share, _MIN_TAIL))).sum()) + self.noise + self.tolerance
         by_axis = tuple(errors.sum(axis=1 - axis) for axis in (0, 1)) if errors.ndim == 2 else (errors,)
         return Grid(tuple(self.edges), self.density / self.total, top + np.log(self.total), by_axis, error)
 

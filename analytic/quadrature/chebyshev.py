@@ -9,6 +9,7 @@ from numpy.polynomial import chebyshev, legendre
 
 from truepost.cases.validation import Array
 
+# A higher degree needs fewer panels where the density is smooth, and wastes more points at each kink or spike.
 DEGREE = 20
 _POINTS = -np.cos(np.pi * np.arange(DEGREE + 1) / DEGREE)
 TO_SERIES = np.linalg.inv(chebyshev.chebvander(_POINTS, DEGREE)).T
@@ -16,7 +17,10 @@ TO_SERIES = np.linalg.inv(chebyshev.chebvander(_POINTS, DEGREE)).T
 TO_INTEGRAL = chebyshev.chebint(TO_SERIES, lbnd=-1, axis=1)
 """values @ TO_INTEGRAL gives the coefficients of the integral from −1."""
 _WEIGHTS_AND_LAST_TERMS = np.column_stack([TO_INTEGRAL.sum(axis=1), TO_SERIES[:, -3:]])
+# Exact to degree 31, which covers a panel's polynomial times a weight of degree 11.
 _GAUSS_POINTS, _GAUSS_WEIGHTS = legendre.leggauss(16)
+# Only speed depends on this: with fewer places, the cost of each NumPy call outweighs that of the cosines.
+_MANY_PLACES = 256
 
 
 def nodes(edges: Array) -> Array:
@@ -34,8 +38,8 @@ def by_panel(values: Array) -> Array:
 def integrals_and_errors(values: Array, edges: Array) -> tuple[Array, Array]:
     """Each panel's integral along the last axis, and a bound on the error of any part of it.
 
-    The bound is the size of the last three terms of the series, each of which integrates to
-    under a quarter of its coefficient.
+    The bound is the size of the last three terms of the series; one alone may vanish by symmetry. Over any
+    part of [−1, 1], Tₙ integrates to at most about 2/n, so a quarter of each coefficient is a safe bound.
     """
     terms = by_panel(values) @ _WEIGHTS_AND_LAST_TERMS
     half_widths = np.diff(edges) / 2
@@ -51,7 +55,7 @@ def locate(edges: Array, u: Array) -> tuple[Array, Array]:
 
 def evaluate(series: Array, panel: Array, place: Array) -> Array:
     """The value of each panel's series at a place in it."""
-    if len(place) < 256:
+    if len(place) < _MANY_PLACES:
         return np.asarray((series[panel] * basis(place, series.shape[1])).sum(axis=1))
     # Clenshaw's recurrence takes more calls, but no cosines and no array of points by terms.
     latest, before, twice = np.zeros_like(place), np.zeros_like(place), 2 * place
@@ -62,7 +66,7 @@ def evaluate(series: Array, panel: Array, place: Array) -> Array:
 
 def basis(place: Array, terms: int) -> Array:
     """Chebyshev polynomials at places, as (place, term)."""
-    if len(place) < 256:
+    if len(place) < _MANY_PLACES:
         return np.asarray(np.cos(np.arccos(place)[:, None] * np.arange(terms)))
     return np.asarray(chebyshev.chebvander(place, terms - 1))
 

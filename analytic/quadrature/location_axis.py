@@ -9,7 +9,10 @@ from truepost.analytic.quadrature.scale_axis import highest_moment
 from truepost.analytic.quadrature.survey import edges_at
 from truepost.cases.validation import Array
 
+# The first edges, in v from a centre. Doubling spans any reach in a few panels, which the grid refines as needed.
 _STEPS = np.array([0.0, 2, 4, 8, 16, 32, 64, 128])
+# A power tail is followed until it has fallen by this many log units: e⁻³⁸ is below a double's relative precision.
+_TAIL_DROP = 38
 
 
 class MeanAxis:
@@ -53,6 +56,7 @@ class MeanAxis:
 
     def _resolution(self, v: Array) -> Array:
         sizes = np.abs(self.distance(v, 0)) + np.abs(self.distance(v, self._prior_origin))
+        # Half an ulp of each number on the way from v to μ, in units of v.
         return np.asarray(np.finfo(float).eps / 2 * (1 + np.abs(v) + self._middle + sizes / self.slope(v)))
 
     def distance(self, v: Array, point: float) -> Array:
@@ -85,6 +89,7 @@ class MeanAxis:
         at_peak = np.array(peak)
         nearer = self.left if peak < 0 else self.right
         steps = (self.distance(v, nearer) - self.distance(at_peak, nearer)) / self.slope(at_peak)
+        # The cap keeps a square within a double.
         return np.asarray(1 + np.minimum(np.abs(steps), 1e150) ** order)
 
     def _local(self, v: Array) -> Array:
@@ -98,6 +103,7 @@ def centres_of(prior: Density, data_mean: float | None, prior_width: float) -> l
     if data_mean is None:
         return [prior_centre]
     data_centre = float(np.clip(data_mean, low, high))
+    # Within 3 widths, one centre's panels cover both. A second centre would double their number.
     apart = prior.proper and abs(prior_centre - data_centre) > 3 * prior_width
     flat = math.isfinite(high - low) and prior.width >= high - low
     return [data_centre, prior_centre] if apart and not flat else [data_centre]
@@ -106,5 +112,7 @@ def centres_of(prior: Density, data_mean: float | None, prior_width: float) -> l
 def prior_reach(prior: Density) -> float:
     """How far from its centre a prior's mass, and those of its moments that exist, may lie."""
     rate = prior.tail_index - highest_moment(prior.tail_index)
-    reach = prior.width * math.exp(min(max(38 / rate, 38), 300 if prior.tail_index <= 1 else 130))
+    # The caps keep the powers of the distance within a double; the lower is for priors that have moments.
+    reach = prior.width * math.exp(min(max(_TAIL_DROP / rate, _TAIL_DROP), 300 if prior.tail_index <= 1 else 130))
+    # A registered prior may have mass at any landmark. The margin is cheap on a logarithmic axis.
     return max([reach, *(1e3 * abs(mark - prior.origin) for mark in prior.landmarks)])

@@ -17,11 +17,13 @@ from truepost.cases.parameters import Parameter
 from truepost.cases.priors.prior import Prior
 from truepost.cases.validation import Array
 
-# How far, in t, the grid looks beyond every scale in the problem. The shorter reach serves for
-# power tails that are spent by then; with the longer one σ⁴ still fits in a double.
+# How far, in t, the grid looks beyond every scale in the problem. The shorter reach is the least for a power
+# tail. The longer is for a tail with no such rate, as a log-normal's: σ⁴ is then e⁵²⁰, and doubles end at e⁷⁰⁹.
 REACH, LONG_REACH = 32.0, 130.0
-# A slower tail is followed until it is spent, or to this |log σ|, where σ² still fits in a double.
+# A slow power tail is followed until its mass is negligible, or to this |log σ|, where σ² still fits in a double.
 FARTHEST = 340.0
+# That is once it has fallen by this many log units: e⁻³⁶ is a double's relative precision.
+_TAIL_DROP = 36
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,7 @@ class ScaleAxis:
         self, name: str, prior: ScalePrior, scales: list[float], sharpness: float, decays: tuple[float, float]
     ) -> None:
         self.prior, self.support = prior, prior.support
+        # Rounded, so that rates which cancel give exactly 0.
         self.small_decay, self.large_decay = (
             round(own + other, 12) for own, other in zip(prior.decays, decays, strict=True)
         )
@@ -116,9 +119,10 @@ class ScaleAxis:
         low = bounds[0] if self.support[0] > 0 else max(known.min() - _reach(self.small_decay), lowest)
         high = bounds[1] if bounds[1] < math.inf else min(known.max() + _reach(self.large_decay), highest)
         self.ends = (low if low > bounds[0] else -math.inf, high if high < bounds[1] else math.inf)
+        # Edges at 3, 9, 27, … times the likelihood's width, to at least 100 in t. The grid refines them as needed.
         steps = 3 * sharpness * 3.0 ** np.arange(math.ceil(math.log(100 / sharpness, 3)))
         if sharpness < 0.1:
-            # These resolve a nearly normal likelihood at once, which saves two rounds.
+            # Tuned for speed alone: these resolve a nearly normal likelihood at once, which saves two rounds.
             steps = np.append(steps, sharpness * np.array([5.5, 7.2, 11.5, 14]))
         # A landmark next to the anchor would only add a sliver.
         edges = np.concatenate([[0.0, low, high], steps, -steps, known[np.abs(known) > sharpness]])
@@ -131,6 +135,7 @@ class ScaleAxis:
 
     @staticmethod
     def _resolution(t: Array) -> Array:
+        # Rounding moves t by up to ε|t|/2, and σ = anchor·eᵗ by about ε of itself.
         return np.asarray(np.finfo(float).eps * (1 + np.abs(t) / 2))
 
     def offset(self, u: Array) -> Array:
@@ -157,7 +162,9 @@ class ScaleAxis:
 
     def emphasis(self, t: Array, peak: float) -> Array:
         """The weights of the moments that exist, up to the variances of σ² and of φ."""
+        # The mean and variance of σ take its powers 1 and 2, those of σ² take 2 and 4, and those of φ take −2 and −4.
         orders = [order for order in (-4, -2, 1, 2, 4) if -self.small_decay < order < self.large_decay]
+        # The cap prevents overflow, and keeps the grid's floor of e⁻⁶⁰⁰ negligible even when weighted.
         return np.asarray(1 + np.exp(np.minimum(np.outer(orders, t - peak), 560)))
 
     def to_log_density(self, sigma: Array, log_density_of_t: Callable[[Array], Array]) -> Array:
@@ -187,4 +194,4 @@ def highest_moment(tail_index: float) -> int:
 
 
 def _reach(decay: float) -> float:
-    return max(REACH, 36 / decay) if decay < math.inf else LONG_REACH
+    return max(REACH, _TAIL_DROP / decay) if decay < math.inf else LONG_REACH

@@ -36,7 +36,13 @@ def _one_for_each(name: str, given: Any, rows: Array) -> Array:
 
 @dataclass(frozen=True)
 class Binomial(Data):
-    """Successes in independent trials. Arrays are added up; one number of trials holds for each row."""
+    """Successes in independent trials. Arrays are added up; one number of trials holds for each row.
+
+    Examples
+    --------
+    >>> tp.Binomial([1, 0, 1, 1])
+    Binomial(successes=3, trials=4)
+    """
 
     successes: Any
     trials: Any = 1
@@ -70,7 +76,13 @@ class Binomial(Data):
 
 @dataclass(frozen=True)
 class Poisson(Data):
-    """Events in an exposure. Arrays are added up; one exposure holds for each row."""
+    """Events in an exposure. Arrays are added up; one exposure holds for each row.
+
+    Examples
+    --------
+    >>> tp.Poisson([3, 5], exposure=2)
+    Poisson(events=8, exposure=4.0)
+    """
 
     events: Any
     exposure: Any = 1.0

@@ -20,7 +20,14 @@ MAX_GROUPS = 120
 
 @dataclass(frozen=True, eq=False)
 class Estimates(Data):
-    """One estimate `y` for each group, with its known standard error `se`."""
+    """One estimate `y` for each group, with its known standard error `se`.
+
+    Examples
+    --------
+    >>> studies = tp.Estimates([1, 2, 3], se=[1, 1, 1], names=["A", "B", "C"])
+    >>> round(tp.exact(tp.Case(studies, "mu ~ Flat; tau ~ HalfNormal(1)"))["theta[B]"].mean(), 6)
+    2.0
+    """
 
     y: Any
     se: Any

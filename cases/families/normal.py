@@ -20,7 +20,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Summary(Data):
-    """The size, mean and standard deviation (divisor n − 1) of a normal sample."""
+    """The size, mean and standard deviation (divisor n − 1) of a normal sample.
+
+    Examples
+    --------
+    >>> tp.exact(tp.Case(tp.Summary(n=10, mean=5, sd=2), "Reference"))["mu"].mean()
+    5.0
+    """
 
     n: int
     mean: float

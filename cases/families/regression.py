@@ -22,6 +22,12 @@ class Regression(Data):
     """Responses `y` and predictors `x`: a matrix, a DataFrame or a mapping from names to columns.
 
     A first coefficient named "intercept" is added unless `intercept` is False.
+
+    Examples
+    --------
+    >>> rows = tp.Regression({"dose": [0, 1, 2, 3, 4]}, y=[1, 3, 4, 8, 9])
+    >>> round(tp.exact(tp.Case(rows, "Reference"))["beta[dose]"].mean(), 6)
+    2.1
     """
 
     x: Any

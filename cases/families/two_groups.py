@@ -18,7 +18,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TwoGroups(Data):
-    """Two samples, each given as rows or as a `Summary`. One prior holds for each, independently."""
+    """Two samples, each given as rows or as a `Summary`. One prior holds for each, independently.
+
+    Examples
+    --------
+    >>> groups = tp.TwoGroups([4, 5, 6, 9], tp.Summary(12, 4.5, 1), names=["treated", "control"])
+    >>> round(tp.exact(tp.Case(groups, "Reference"))["difference"].mean(), 6)
+    1.5
+    """
 
     first: Any
     second: Any

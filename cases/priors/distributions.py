@@ -28,11 +28,18 @@ class TimesSigma:
 
 
 sigma = TimesSigma()
+"""The model's σ, for a prior of μ whose spread is a multiple of it: ``Normal(0, 2 * sigma)``."""
 
 
 @dataclass(frozen=True, repr=False)
 class DistributionType:
-    """A named sort of distribution. Calling it with arguments gives a `Distribution`."""
+    """A named kind of distribution. Calling it with arguments gives a `Distribution`.
+
+    Examples
+    --------
+    >>> tp.Normal(178, sigma=20), tp.Cauchy(35, 2 * tp.sigma)
+    (Normal(178, 20), Cauchy(35, 2 * sigma))
+    """
 
     name: str
     parameters: tuple[str, ...]
@@ -128,32 +135,54 @@ _UNBOUNDED = {"lower": -math.inf, "upper": math.inf}
 _CONJUGATE = "m0 n0 s2_0 v0"
 
 Normal = _declare("Normal", "mu sigma", MEAN, "sigma", defaults=_STANDARD, spread="sigma")
+"""p(x) ∝ exp(−z²/2), with z = (x − mu)/sigma."""
 StudentT = _declare("StudentT", "nu mu sigma", MEAN, "nu sigma", defaults=_STANDARD, spread="sigma")
+"""p(x) ∝ (1 + z²/nu)^(−(nu + 1)/2), with z = (x − mu)/sigma."""
 Cauchy = _declare("Cauchy", "alpha beta", MEAN, "beta", spread="beta")
+"""p(x) ∝ 1/(1 + z²), with z = (x − alpha)/beta."""
 Laplace = _declare("Laplace", "mu b", MEAN, "b", spread="b")
+"""p(x) ∝ exp(−|x − mu|/b)."""
 Uniform = _declare("Uniform", "lower upper", MEAN + SCALE, defaults={"lower": 0.0, "upper": 1.0})
+"""p(x) = 1/(upper − lower) between the two."""
 TruncatedNormal = _declare(
     "TruncatedNormal", "mu sigma lower upper", MEAN + SCALE, "sigma", defaults=_STANDARD | _UNBOUNDED
 )
+"""Normal(mu, sigma), cut to the range from lower to upper."""
 Flat = _declare("Flat", "", MEAN)
+"""p(x) ∝ 1 on the whole line; improper."""
 HalfNormal = _declare("HalfNormal", "sigma", SCALE, "sigma", defaults={"sigma": 1.0})
+"""Normal(0, sigma), cut to x > 0."""
 HalfCauchy = _declare("HalfCauchy", "beta", SCALE, "beta")
+"""Cauchy(0, beta), cut to x > 0."""
 HalfStudentT = _declare("HalfStudentT", "nu sigma", SCALE, "nu sigma", defaults={"sigma": 1.0})
+"""StudentT(nu, 0, sigma), cut to x > 0."""
 Exponential = _declare("Exponential", "lam", SCALE, "lam")
+"""p(x) ∝ exp(−lam·x): lam is a rate."""
 LogNormal = _declare("LogNormal", "mu sigma", SCALE, "sigma", defaults=_STANDARD)
+"""log x ~ Normal(mu, sigma)."""
 Gamma = _declare("Gamma", "alpha beta", SCALE, "alpha beta")
+"""p(x) ∝ x^(alpha − 1)·exp(−beta·x): beta is a rate."""
 InverseGamma = _declare("InverseGamma", "alpha beta", SCALE, "alpha beta")
+"""1/x ~ Gamma(alpha, beta)."""
 HalfFlat = _declare("HalfFlat", "", SCALE)
+"""p(x) ∝ 1 for x > 0; improper."""
 Jeffreys = _declare("Jeffreys", "", SCALE)
+"""p(x) ∝ 1/x for x > 0; improper."""
 Known = _declare("Known", "value", ("known",), "value")
 Beta = _declare("Beta", "alpha beta", ("probability",), "alpha beta")
+"""p(x) ∝ x^(alpha − 1)·(1 − x)^(beta − 1)."""
 NormalGamma = _declare("NormalGamma", _CONJUGATE, JOINT, by_keyword=True)
+"""1/σ² ~ Gamma(v0/2, v0·s2_0/2), and μ | σ ~ Normal(m0, σ/√n0)."""
 NormalInverseGamma = _declare(
     "NormalInverseGamma", _CONJUGATE, JOINT, "n0 s2_0 v0", by_keyword=True, vectors=("m0", "n0")
 )
+"""1/σ² ~ Gamma(v0/2, v0·s2_0/2), and βⱼ | σ ~ Normal(m0ⱼ, σ/√n0ⱼ). One m0 or n0 may stand for all coefficients."""
 Reference = _declare("Reference", "", JOINT)
+"""p(μ, σ²) ∝ 1/σ², or p(β, σ²) ∝ 1/σ² in a regression; improper."""
 UnitInformation = _declare("UnitInformation", "m0", JOINT)
+"""μ | σ ~ Normal(m0, σ), and p(σ²) ∝ 1/σ²."""
 JZS = _declare("JZS", "m0 r", JOINT, "r", defaults={"r": 1.0})
+"""Jeffreys–Zellner–Siow: μ | σ ~ Cauchy(m0, r·σ), and p(σ²) ∝ 1/σ²."""
 
 BUILT_IN = frozenset(KINDS)
 
@@ -174,6 +203,17 @@ def register_distribution(
         Takes a variable's name and the same arguments, and adds that variable to the PyMC model.
     positive
         The arguments that must be above zero.
+
+    Examples
+    --------
+    >>> Weibull = tp.register_distribution(
+    ...     "Weibull",
+    ...     exact=lambda alpha, beta: stats.weibull_min(alpha, scale=beta),
+    ...     pymc=lambda name, alpha, beta: pm.Weibull(name, alpha, beta),
+    ...     positive=["alpha", "beta"],
+    ... )
+    >>> tp.Case([4.1, 5.3], "mu ~ Flat; sigma ~ Weibull(2, 10)").prior
+    mu ~ Flat; sigma ~ Weibull(2, 10)
     """
     if name in BUILT_IN or not name.isidentifier():
         raise PriorError(f"A new distribution needs a one-word name that is not built in, not {name!r}.")

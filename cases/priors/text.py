@@ -38,7 +38,16 @@ _CONSTANTS = {"sigma": sigma, "inf": math.inf}
 def normal_gamma_from_range(lower: float, upper: float, *, worth: float, level: float = 0.95) -> Distribution:
     """The normal-gamma prior whose prior predictive has `level` of its mass between two values.
 
-    `worth` is the prior's weight in observations: n0 = worth and v0 = worth − 1.
+    Parameters
+    ----------
+    worth
+        The prior's weight in observations: n0 = worth and v0 = worth − 1.
+
+    Examples
+    --------
+    >>> prior = tp.normal_gamma_from_range(10, 60, worth=25)
+    >>> tp.exact(tp.Case([40.0], prior)).prior_predictive.ppf([0.025, 0.975]).round(6)
+    array([10., 60.])
     """
     from scipy.special import stdtrit
 

@@ -15,7 +15,7 @@ COPY_DISTANCE = 0.01
 _STEPS_COMPARED = 1000
 # So many successive values make a stretch, which is looked for in each chain's last draws.
 STRETCH, _DRAWS_SEARCHED = 6, 5000
-# A coin's moves carry about two bits each, in how long it waited.
+# A parameter with only two values carries about two bits a move, in how long it waited.
 INTEGER_STRETCH = 20
 
 

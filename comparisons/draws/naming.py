@@ -51,7 +51,7 @@ def locate(
     found: dict[str, list[Place]] = defaultdict(list)
     mapped = {_split(ours, posterior): theirs for ours, theirs in names.items()}
     taken, given = set[Place](), set[tuple[str, str]]()
-    # What the user has mapped comes first, and is not also taken for what it sounds like.
+    # What the user has mapped comes first, and is not also matched by its own name.
     guesses = {(form, ""): form for form in forms if (form, "") not in mapped}
     for (form, label), theirs in [*sorted(mapped.items(), key=lambda pair: not pair[0][1]), *guesses.items()]:
         parameter, power = forms[form]

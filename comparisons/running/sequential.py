@@ -20,7 +20,7 @@ from truepost.comparisons.statistics.significance import FALSE_ALARM_RATE, Tests
 from truepost.comparisons.verdict import MAX_SPREAD_MISSED, Judgement, agreement, judge, scarcest
 
 RUN_FALSE_ALARM_RATE = 1e-5
-# BatchSummary this strong needs no second stage, which a sampler that only sometimes sticks might pass.
+# Evidence this strong needs no second stage, which a sampler that only sometimes sticks might pass.
 DECISIVE = 1e-12
 # Values in one batch, which bounds the memory.
 MAX_BATCH = 300_000

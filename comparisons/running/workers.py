@@ -96,7 +96,7 @@ class _Worker:
     def __init__(self) -> None:
         self._free = threading.Semaphore(0)
         self._alarm = threading.Timer(0, self.stop)
-        # In a session of its own it is deaf to Ctrl-C, which its parent handles.
+        # In a session of its own it does not get Ctrl-C, which its parent handles.
         self._process: Any = psutil.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
             stdin=subprocess.PIPE,
@@ -164,11 +164,11 @@ def serve() -> None:
     """The life of a worker."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     requests, replies, tasks = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), SimpleQueue[bytes]()
-    # Standard input and output are the parent's line, so a task gets neither.
+    # Standard input and output are the pipes to the parent, so a task gets neither.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    # A chain that PyMC forks must not hold the line open after this process has died.
+    # A chain that PyMC forks must not hold the pipe open after this process has died.
     if sys.platform != "win32":
         os.register_at_fork(after_in_child=lambda: os.dup2(0, replies.fileno()))
     # The first task's imports and compilation make a million lasting objects, which the collector would scan in vain.
@@ -176,7 +176,7 @@ def serve() -> None:
     gc.callbacks.append(lambda phase, counts: gc.set_threshold(200_000))
 
     def listen() -> None:
-        """The line closes when the parent dies, even in the middle of a task."""
+        """The pipe closes when the parent dies, even in the middle of a task."""
         try:
             while True:
                 tasks.put(pickle.load(requests))

@@ -10,22 +10,30 @@ from scipy import fft
 from truepost.cases.validation import Array
 from truepost.comparisons.draws.chains import Chains
 
-# Long chains are summed in blocks first. That keeps the variance of the mean, and the cost linear.
+# Long chains are summed in blocks first, which leaves the variance of the mean as it is and makes the cost linear.
+# More blocks would give a less noisy τ, for a longer FFT.
 MAX_BLOCKS = 1000
 # With fewer blocks a chain, the sum over lags would be too short to find where it ends.
 MIN_BLOCKS = 100
-# Batch means on 40 batches know a variance to about 22%, and still see a stay of a fortieth of the draws.
+# Batch means on 40 batches give a variance to √(2/39) = 23%, and still see a stay of a fortieth of the draws.
 _BATCHES = 40
-# Antithetic chains can have a τ near 0, which no finite sample could confirm.
+# Antithetic chains can have a τ near 0, which no finite sample could confirm. This caps the ESS at ten times
+# the draws; a higher floor would be safer, and would understate more chains' precision.
 _MIN_TAU = 0.1
-# A lag by which a chain's order has had its effect, and within which a permuted chain is still the same chain.
+# Steps at lag 1 are compared with steps at this lag. It is long enough for a Markov chain to have moved further,
+# and short enough that few pairs span two chains.
 _FAR_LAG = 25
+# Far lags are averaged in groups that widen by this factor, or noise would cut off a slow component that is faint.
+# One that holds 5% of the variance is then found on average whole, against 47% ungrouped.
+_GROUP_GROWTH = 1.25
+# The series are of order 1, so one with a smaller variance is constant but for rounding.
+_MIN_VARIANCE = 1e-20
 
 
 def autocorrelation_times(
     series: Array, chains: Chains, blocks: int = MAX_BLOCKS, kept: Array | None = None
 ) -> tuple[Array, Array]:
-    """τ for each row of `series`, and the degrees of df of that estimate.
+    """τ for each row of `series`, and the degrees of freedom of that estimate.
 
     Deviations are from the mean of all chains, so chains that disagree lengthen τ. Draws outside the
     mask `kept` are left out.
@@ -42,34 +50,34 @@ def autocorrelation_times(
     spectrum = fft.rfft(sums, length)
     products = fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(axis=1), length)
     products = products[:, : of_blocks.longest + of_blocks.longest % 2]
-    # Far lags are averaged in ever wider groups, or noise would cut off a slow component that is faint. With
-    # a growth of 1.25, one that holds 5% of the variance is found on average whole, against 47% ungrouped.
     pairs = products[:, ::2] + products[:, 1::2]
-    firsts = np.unique(np.floor(1.25 ** np.arange(4 * np.log2(pairs.shape[1]) + 1)).astype(int) - 1)
+    # Four groups more than double the lag, so these reach the last pair.
+    firsts = np.unique(np.floor(_GROUP_GROWTH ** np.arange(4 * np.log2(pairs.shape[1]) + 1)).astype(int) - 1)
     firsts = firsts[firsts < pairs.shape[1]]
     widths = np.diff(firsts, append=pairs.shape[1])
     heights = np.maximum(np.minimum.accumulate(np.add.reduceat(pairs, firsts, axis=1) / widths, axis=1), 0)
-    # Subtracting the mean takes the same amount from every lag that is summed; this gives it back.
+    # Subtracting the mean takes the same amount from every lag that is summed; this gives it back, up to a factor
+    # of 2. With k pairs, the lags from 1 − 2k to 2k − 1 are summed, which makes 4k − 1.
     window = np.minimum(4 * (heights > 0) @ widths - 1, of_blocks.longest)
     total = (2 * heights @ widths - products[:, 0]) / np.maximum(1 - window / of_blocks.size, 0.5)
     with np.errstate(all="ignore"):
-        varies = squares > 1e-20 * counts
+        varies = squares > _MIN_VARIANCE * counts
         tau = np.where(varies, np.clip(total / squares, _MIN_TAU, chains.longest), chains.longest)
         block_tau = np.where(varies, np.fmax(total / products[:, 0], _MIN_TAU), 1)
     # A sum over lags −M to M has the relative variance 2(2M + 1)/N (Madras and Sokal, 1988), which is that of
-    # N/(2M + 1) degrees of df, and Geyer's rule stops by M = 1 + 4τ. Antithetic terms nearly cancel, which
+    # N/(2M + 1) degrees of freedom, and Geyer's rule stops by M = 1 + 4τ. Antithetic terms nearly cancel, which
     # leaves their noise 1/τ times as large beside the sum.
     df = of_blocks.size * counts / chains.size / (3 + 8 * np.maximum(block_tau, block_tau**-2.0))
     return tau, np.maximum(df, 1)
 
 
 def times_between_runs(series: Array, runs: Chains) -> tuple[Array, Array]:
-    """τ and its degrees of df from the spread between independent runs alone."""
+    """τ and its degrees of freedom from the spread between independent runs alone."""
     centred = series - series.mean(axis=1, keepdims=True)
     squares = np.einsum("sn,sn->s", centred, centred)
     with np.errstate(all="ignore"):
         tau = np.fmax(_variance_of_sum(np.add.reduceat(centred, runs.starts, axis=1), runs.lengths) / squares, 1)
-    return np.where(squares > 1e-20 * runs.size, tau, runs.longest), np.full(len(series), runs.count - 1.0)
+    return np.where(squares > _MIN_VARIANCE * runs.size, tau, runs.longest), np.full(len(series), runs.count - 1.0)
 
 
 def indicator_times(bins: Array, bin_count: int, chains: Chains, independent_runs: bool) -> Array:

@@ -70,7 +70,7 @@ def far_visits(draws: Draws, scores: Scores, reference: Reference, tau: float) -
     for label, marginal_scores in zip(scores.labels, scores.marginal, strict=True):
         marginal, values = reference.marginals[label].marginal, draws.columns[label]
         lowest, highest = _peaks(values, marginal_scores, draws, tau)
-        # Each value is given the benefit of its rounding.
+        # A rounded value counts as the least extreme one that rounds to it.
         low, high = (
             x + side * (draws.spacings[label](x) / 2 + 4 * np.spacing(np.abs(x)))
             for side, x in ((1, values[lowest]), (-1, values[highest]))

@@ -1,4 +1,4 @@
-"""Tests pooled statistics against the exact posterior, with one false-alarm rate for all its statistics."""
+"""Tests the pooled statistics against the exact posterior, with one false-alarm rate for them all."""
 
 import math
 from dataclasses import dataclass

@@ -110,7 +110,7 @@ def register_sampler(
     >>> def flat(model, *, draws, tune, chains, seed):
     ...     return {"p": np.random.default_rng(seed).random((chains, draws))}
     >>> tp.register_sampler("flat", flat, draws=500)
-    >>> tp.validate("binomial", "flat").verdict
+    >>> tp.validate("binomial", "flat", seed=1).verdict
     'fail'
     """
     if name in _BUILT_IN or name == "all":
