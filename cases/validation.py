@@ -16,7 +16,7 @@ type Point = Mapping[str, Array]
 """Values by parameter name. A vector parameter keeps its entries on the last axis."""
 
 # Squares of numbers beyond this, and their products with prior scales, would leave a double's range.
-MAX_MAGNITUDE = 1e60
+MAX_MAGNITUDE, MIN_MAGNITUDE = 1e60, 1e-60
 MAX_COUNT = 10**15
 
 
@@ -26,8 +26,8 @@ def number(name: str, value: Any, error: type[InputError] = DataError) -> float:
         raise error(f"{name} must be a number, not {value!r}.")
     if not abs(value) <= MAX_MAGNITUDE:  # type: ignore[operator]
         raise error(f"{name} must be finite and at most {MAX_MAGNITUDE:g} in size, not {value}.")
-    if 0 < abs(float(value)) < 1 / MAX_MAGNITUDE:
-        raise error(f"{name} must be 0 or at least {1 / MAX_MAGNITUDE:g} in size, not {value}.")
+    if 0 < abs(float(value)) < MIN_MAGNITUDE:
+        raise error(f"{name} must be 0 or at least {MIN_MAGNITUDE:g} in size, not {value}.")
     return float(value)
 
 
@@ -75,15 +75,15 @@ def floats(name: str, values: Any, dimensions: int | None = 1, *, allow_missing:
         array = array[:, 0]
     if array.ndim not in ((dimensions,) if dimensions else (1, 2)):
         raise DataError(f"{name} must have {dimensions or '1 or 2'} dimension(s), but its shape is {array.shape}.")
-    bad = np.abs(array) > MAX_MAGNITUDE
-    if not allow_missing:
-        bad |= np.isnan(array)
-    if bad.any():
+    # The extremes need no copy of a long column. They are NaN only if all of it is.
+    largest = max(abs(extreme.reduce(array, None, initial=np.nan)) for extreme in (np.fmin, np.fmax))
+    if largest > MAX_MAGNITUDE or (not allow_missing and np.isnan(array).any()):
+        bad = np.abs(array) > MAX_MAGNITUDE if allow_missing else ~(np.abs(array) <= MAX_MAGNITUDE)
         raise DataError(
             f"{name} holds {array[bad][0]} at position {np.argwhere(bad)[0, 0] + 1}; "
             f"values must be finite and at most {MAX_MAGNITUDE:g} in size."
         )
-    if np.isnan(array).all():
+    if np.isnan(largest):
         raise DataError(f"{name} has no rows with a value.")
     array.flags.writeable = False
     return array

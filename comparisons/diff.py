@@ -14,7 +14,7 @@ from truepost.models.samplers.registry import SAMPLERS
 # The chance that two runs of the same installation show any change in errors or efficiency.
 FALSE_ALARM_RATE = 1e-3
 # Each MCSE is itself an estimate, so changes are held against Student's t. SMC's few dozen runs set its df.
-_FREEDOM = 30
+_DF = 30
 # A smaller change in efficiency is not worth anyone's time, however certain.
 MIN_EFFICIENCY_RATIO = 1.25
 # One timing has no error bar and depends on the machine, so only a large change is worth a note.
@@ -121,7 +121,7 @@ def _errors(old: Record, new: Record, level: float, least: float) -> Iterator[tu
                         other.error,
                     )
                 )
-    significant = [move for move in moves if 2 * stdtr(_FREEDOM, -move[0]) < level / len(moves)]
+    significant = [move for move in moves if 2 * stdtr(_DF, -move[0]) < level / len(moves)]
     for worse in (True, False):
         if own := [move for move in significant if (abs(move[4]) > abs(move[3])) == worse]:
             _, label, name, before, after = max(own)

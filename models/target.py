@@ -28,9 +28,9 @@ class Target:
     """
 
     def __init__(self, model: pm.Model) -> None:
-        self._prepared = CompiledModel(model)
-        self.dimension, self.start = self._prepared.dimension, self._prepared.start()
-        point, logp, gradient = self._prepared.density_graph()
+        self._compiled = CompiledModel(model)
+        self.dimension, self.start = self._compiled.dimension, self._compiled.start()
+        point, logp, gradient = self._compiled.density_graph()
         self._function = pm.compile([point], [logp, gradient])
 
     def log_density_and_gradient(self, point: ArrayLike) -> tuple[float, Array]:
@@ -45,4 +45,4 @@ class Target:
 
     def to_parameters(self, points: ArrayLike) -> dict[str, Array]:
         """Map points of shape (chain, draw, dimension) to the draws that `truepost.check` takes."""
-        return self._prepared.variables(np.asarray(points, dtype=float))
+        return self._compiled.variables(np.asarray(points, dtype=float))

@@ -21,8 +21,8 @@ def _total(name: str, values: Any, *, whole: bool = True) -> float:
     entries = floats(name, np.atleast_1d(values))
     bad = (entries < 0) | (whole & (entries != np.floor(entries)))
     if bad.any():
-        sort = "whole numbers" if whole else "numbers"
-        raise DataError(f"{name} must be {sort} of 0 or more, not {entries[bad][0]:g}.")
+        kind = "whole numbers" if whole else "numbers"
+        raise DataError(f"{name} must be {kind} of 0 or more, not {entries[bad][0]:g}.")
     return float(entries.sum())
 
 

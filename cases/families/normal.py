@@ -84,8 +84,9 @@ class Rows(Summary):
         kept = given[~missing] if missing.any() else given
         # Centred on a row, equal values give exactly sd = 0, and data far from zero lose no digits.
         centred = kept - kept[0]
-        sd = float(centred.std(ddof=1)) if kept.size > 1 else 0.0
-        super().__init__(kept.size, float(kept[0] + centred.mean()), sd)
+        centred -= (offset := centred.mean())
+        sd = math.sqrt(np.square(centred, out=centred).sum() / max(kept.size - 1, 1))
+        super().__init__(kept.size, float(kept[0] + offset), sd)
         self._set(values=kept, left_out=given.size - kept.size)
 
     def observations(self) -> Array:

@@ -115,9 +115,9 @@ def table_of(source: str, headings: Row, body: list[Column], first_row: int) -> 
         )
     shown = sorted({*used, *(at for at, heading in enumerate(headings) if heading)})
     table = Table(source, [headings[at].removeprefix("# ") for at in shown], [body[at] for at in shown], rows)
-    if len(shown) == 1:
-        # In a single column, a blank row among the values is an empty cell.
-        table.left_out = int(np.count_nonzero(~written[top : len(kept) - kept[::-1].argmax()]))
+    table.blank_rows = int(np.count_nonzero(~written[top : len(kept) - kept[::-1].argmax()]))
+    # In a single column, a blank row among the values is an empty cell.
+    table.left_out = table.blank_rows if len(shown) == 1 else 0
     return table if kept.all() else table.filtered(kept)
 
 

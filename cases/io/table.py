@@ -40,6 +40,8 @@ class Table:
     """The decimal mark that the file as a whole suggests."""
     left_out: int = 0
     """How many rows have been dropped for an empty cell."""
+    blank_rows: int = 0
+    """How many wholly empty rows stood among the others."""
     vectors: dict[str, Column] = field(default_factory=dict)
     """Columns whose cells are lists, which only draws can use."""
 

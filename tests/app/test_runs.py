@@ -77,7 +77,7 @@ def test_workers_take_up_a_sitecustomize_and_pymc_s_nuts_starts_processes_there(
     monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
     counted = """
 import sys
-if "--process-name" in sys.orig_argv:
+if "serve()" in sys.orig_argv[-1]:
     import multiprocessing.process
     def start(self, start=multiprocessing.process.BaseProcess.start):
         open("chains.txt", "a").write(self.name + " ")

@@ -285,3 +285,16 @@ def test_other_programs_output(shared):
     assert mu(*paths) == [np.loadtxt(path)[:2000, 1].tolist() for path in paths[:2]]
     path = draws / "bayesfactor" / "tapwater-jzs.csv"
     assert mu(path) == [np.loadtxt(path, delimiter=",", skiprows=1, usecols=1).tolist()]
+
+
+def test_draws_that_are_all_nan_are_not_taken_for_blank_rows(tmp_path):
+    rng, path = np.random.default_rng(1), tmp_path / "draws.csv"
+    table = pd.DataFrame(rng.random((400, 2)), columns=["mu", "sigma"])
+    path.write_text(table.to_csv(index=False).replace("\n", "\n\n"))
+    assert read_draws([path]).posterior["mu"].size == 400
+    table.iloc[rng.choice(np.arange(1, 399), 60, replace=False)] = np.nan
+    table.to_csv(path)
+    assert np.isnan(read_draws([path]).posterior["mu"]).sum() == 60
+    table.to_csv(path, index=False)
+    with pytest.raises(DataError, match="60 empty rows"):
+        read_draws([path])

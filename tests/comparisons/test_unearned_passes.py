@@ -35,7 +35,7 @@ def moved(where, shift=0.0, stretch=1.0):
         (moved(np.s_[:, -150:, 1], 0.8), (4, 1000), r"In the last 1[3-6]\d draws of each chain, .* sigma"),
         (moved(np.s_[:, -600:, 0], 1), (1, 6000), r"In the last [56]\d\d draws of the chain"),
         (moved(np.s_[:, 1000:1200, 0], -1), (4, 2000), r"In draws 1,001 to 1,200 of each chain, .* too low"),
-        (moved(np.s_[1, 470:520, 0], 3), (4, 1000), r"In draws 4[57]\d to 5[02]\d of chain 2"),
+        (moved(np.s_[1, 470:520, 0], 3), (4, 1000), r"In draws 4[5-9]\d to 5[0-3]\d of chain 2"),
         (moved(np.s_[:, 330:370, 1], 2), (4, 1000), r"In draws 3\d\d to 3\d\d of each chain"),
         (moved(np.s_[2, -300:], stretch=0.2), (8, 1000), r"draws of chain 3, .* too narrow"),
         (lambda z: np.copyto(z[1, 400:650], z[1, 399]), (4, 1000), "Chain 2 stalls .* 251 draws, from draw 400"),

@@ -16,7 +16,7 @@ from truepost.cases.io.draws.cmdstan import is_cmdstan, read_cmdstan
 from truepost.cases.io.draws.coda import CODA_NAME, is_coda, read_coda
 from truepost.cases.io.draws.ragged import Fit, joined
 from truepost.cases.io.draws.stores import NETCDF_SIGNATURES, is_zarr_folder, read_netcdf, read_zarr_folder, zipped_zarr
-from truepost.cases.io.draws.tables import from_columns, holds_labels
+from truepost.cases.io.draws.tables import from_columns, holds_labels, is_counter
 from truepost.cases.io.draws.values import unreadable
 from truepost.cases.io.files import read_bytes, require_size, source_name
 from truepost.cases.io.formats import table_or_text
@@ -25,6 +25,8 @@ from truepost.cases.io.table import Table
 from truepost.cases.validation import Array
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".nc", ".zarr")
+# As many as might set chains apart.
+MAX_BLANK_ROWS, MAX_BLANK_SHARE = 10, 0.01
 
 
 def read_draws(paths: Sequence[str | Path], decimal: str | None = None) -> xr.DataTree:
@@ -97,7 +99,21 @@ def _from_table(table: Table, skipped: int = 0) -> Fit:
     table.refuse_summaries(np.ones(len(table.rows), bool))
     # Cut after reading, so that a stray row can't hide among the warm-up and shift the count.
     columns = ((heading, values[skipped:]) for heading, values in _columns(table))
-    return from_columns(columns, table.source, np.asarray(table.rows)[skipped:])
+    fit = from_columns(columns, table.source, np.asarray(table.rows)[skipped:])
+    return fit.noting(*_on_blank_rows(table))
+
+
+def _on_blank_rows(table: Table) -> list[str]:
+    """With no counter in it, a draw that is all NaN is saved as a blank row, just as a gap in the layout is."""
+    blank, spacings = table.blank_rows, np.diff(table.rows)
+    if not blank or any(map(is_counter, table.headings)) or len(set(spacings)) < 2:
+        return []
+    if blank > max(MAX_BLANK_ROWS, MAX_BLANK_SHARE * len(table.rows)):
+        raise DataError(
+            f"{table.source} has {blank:,} empty rows among its draws, which may be draws that are all NaN. "
+            "Save it with a column that numbers the draws, or remove those rows if they are only layout."
+        )
+    return [f"{table.source}: {blank:,} empty row(s) were taken for layout, not for draws that are all NaN."]
 
 
 def _columns(table: Table) -> Iterator[tuple[str, Array]]:

@@ -92,6 +92,10 @@ def holds_labels(heading: str) -> bool:
     return bare(heading) in ("", "sample", *CHAIN_COUNTERS)
 
 
+def is_counter(heading: str) -> bool:
+    return holds_labels(heading) or bare(heading) in DRAW_COUNTERS
+
+
 def _complete(values: Array, name: str, source: str, numbers: Array) -> list[Array]:
     """The counter, unless it is empty throughout, which is how R says that chains are unknown."""
     if problem := problem_of(values):
