@@ -40,13 +40,15 @@ class WaitingTimes(tp.Data):
         return _gamma(shape, rate, log_evidence=log_evidence, prior=_gamma(alpha, beta))
 
     def model(self, prior):
-        """The second witness, which shares nothing with the first."""
+        """The second witness, which shares nothing with the first. As a template, it compiles once."""
         import pymc as pm
 
-        with pm.Model() as model:
-            rate = pm.Gamma("rate", alpha=prior["rate"].alpha, beta=prior["rate"].beta)
-            pm.Exponential("y", rate, observed=self.y)
-        return model
+        def write(given):
+            rate = pm.Gamma("rate", alpha=given.alpha, beta=given.beta)
+            pm.Exponential("y", rate, observed=given.rows)
+            return pm.Exponential.dist(rate)
+
+        return tp.ModelTemplate(write, {"alpha": prior["rate"].alpha, "beta": prior["rate"].beta, "rows": self.y})
 
 
 def _gamma(shape, rate, **extras):

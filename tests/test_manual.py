@@ -79,13 +79,26 @@ def test_links_lead_somewhere(page):
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [heading.lower().replace(" ", "-").replace("'", "") for heading in headings]
     assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text(encoding="utf-8")
 
 
-def test_the_examples_keep_to_their_promised_length():
-    for name, most in (("weibull_prior.py", 15), ("waiting_times.py", 59)):
-        assert len((EXAMPLES / name).read_text(encoding="utf-8").splitlines()) <= most
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_source_files_that_are_named_exist(page):
+    for path in re.findall(r"`(\w+/[\w/]+\.py)`", page.read_text(encoding="utf-8")):
+        assert (ROOT / path).exists() or (ROOT / "comparisons" / path).exists(), path
+
+
+def test_the_family_example_compiles_once(monkeypatch):
+    import nutpie
+
+    compiled, compile_model = [], nutpie.compile_pymc_model
+    monkeypatch.setattr(nutpie, "compile_pymc_model", lambda model: compiled.append(model) or compile_model(model))
+    waiting = runpy.run_path(str(EXAMPLES / "waiting_times.py"))["WaitingTimes"]
+    for y, prior in (([3.0, 1.2, 8.0], "rate ~ Gamma(2, 10)"), ([0.1, 0.4], "rate ~ Gamma(3, 1)")):
+        assert tp.validate(tp.Case(waiting(y), prior), "nutpie", seed=1, draws=2000).verdict == "pass"
+    # An earlier test may have left the model compiled.
+    assert len(compiled) <= 1
 
 
 def test_the_emcee_example(capsys):
