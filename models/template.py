@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,11 @@ class ModelTemplate:
     @property
     def key(self) -> Hashable:
         shapes = tuple((name, name == ROWS or np.shape(value)) for name, value in self.numbers.items())
-        return getattr(self.write, "__code__", self.write), self.structure, shapes
+        if not isinstance(write := self.write, FunctionType):
+            return write, self.structure, shapes
+        # With no structure declared, a function is the same one only while it holds the same objects.
+        held = [*(cell.cell_contents for cell in write.__closure__ or ()), *(write.__defaults__ or ())]
+        return write.__code__, tuple(map(id, held)) if self.structure is None else self.structure, shapes
 
     @property
     def data(self) -> dict[str, Any]:

@@ -97,7 +97,7 @@ def finish_diff(difference: "Difference", json: bool) -> None:
 
 def finish_selftest(found: Sequence[tuple[Record, Verdict]], seed: int, json: bool) -> None:
     records = [record for record, _ in found]
-    planted = [record for record, expected in found if expected is Verdict.FAIL]
+    planted = [record for record, expected in found if expected is not Verdict.PASS]
     verdict = worst(as_expected(record, record.verdict is expected) for record, expected in found)
     if json:
         faults = [
@@ -121,7 +121,7 @@ def finish_selftest(found: Sequence[tuple[Record, Verdict]], seed: int, json: bo
             console, tables.against_diagnostics([record.sampler for record in records], records, "Fault")
         )
         caught, noticed = (
-            sum(r.verdict is Verdict.FAIL for r in planted),
+            sum(r.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE) for r in planted),
             sum(r.diagnostics_warn for r in planted),
         )
         terminal.say(

@@ -96,12 +96,13 @@ class _Worker:
     def __init__(self) -> None:
         self._free = threading.Semaphore(0)
         self._alarm = threading.Timer(0, self.stop)
+        path = os.pathsep.join(filter(None, [*map(os.path.abspath, sys.path), os.environ.get("PYTHONPATH")]))
         # In a session of its own it does not get Ctrl-C, which its parent handles.
         self._process: Any = psutil.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | _ENVIRONMENT | {"MPLBACKEND": "agg", "PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ | _ENVIRONMENT | {"MPLBACKEND": "agg", "PYTHONPATH": path},
             start_new_session=True,
         )
 

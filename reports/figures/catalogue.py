@@ -116,9 +116,9 @@ def draw(name: str, plot_data: PlotData, draws: Any = None) -> "Figure | None":
             return getattr(exact_plots, name)(plot_data)  # type: ignore[no-any-return]
         if draws is None:
             return None
-        from truepost.reports.figures import diagnostics as arviz_plots
+        from truepost.reports.figures import diagnostics
 
-        return getattr(arviz_plots, name)(plot_data, draws)  # type: ignore[no-any-return]
+        return getattr(diagnostics, name)(plot_data, draws)  # type: ignore[no-any-return]
 
 
 def save(figure: "Figure", path: Path) -> None:

@@ -99,10 +99,10 @@ def test_each_study_keeps_its_own_seed():
     for seed in (1, 2):
         Path(f"{seed}.toml").write_text(f'seed = {seed}\n[[case]]\nbuiltin = "binomial"')
     jobs = [*jobs_named("1.toml"), *jobs_named("2.toml"), *jobs_named("tapwater")]
-    cells = plan_tasks(jobs, Options(Path()))
-    assert [cell.run_seed for cell in cells] == [1, 2, 1]
-    assert "--seed" not in describe_run(cells, "truepost validate").command
-    assert [cell.run_seed for cell in plan_tasks(jobs, Options(Path(), seed=5))] == [5, 5, 5]
+    tasks = plan_tasks(jobs, Options(Path()))
+    assert [task.run_seed for task in tasks] == [1, 2, 1]
+    assert "--seed" not in describe_run(tasks, Options(Path(), command="truepost validate")).command
+    assert [task.run_seed for task in plan_tasks(jobs, Options(Path(), seed=5))] == [5, 5, 5]
 
 
 def test_resume_repeats_a_cell_whose_plugin_changed(cli):
@@ -186,7 +186,7 @@ def test_all_means_every_installed_sampler():
     from truepost.study import jobs_named
 
     SAMPLERS["numpyro"] = replace(SAMPLERS["numpyro"], requires="no_such_package")
-    names = [cell.sampler.name for cell in plan_tasks(jobs_named("tapwater"), Options(Path(), ["all"]))]
+    names = [task.sampler.name for task in plan_tasks(jobs_named("tapwater"), Options(Path(), ["all"]))]
     assert names == [
         "pm.sample",
         "nutpie",

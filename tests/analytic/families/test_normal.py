@@ -74,7 +74,7 @@ def test_the_bound_covers_what_doubles_round_away(data, prior):
 def test_grids_reproduce_the_normal_gamma(route, n, v0):
     """Including moments that barely exist, and those that barely do not."""
     closed = solved((n, 5, 2), f"NormalGamma(m0=3, n0=4, s2_0=9, v0={v0})")
-    scale_prior = ScalePrior.of("phi", distributions.Gamma(v0 / 2, v0 * 9 / 2))
+    scale_prior = ScalePrior(density_of(distributions.Gamma(v0 / 2, v0 * 9 / 2)), -2.0)
     grid = route(SufficientStatistics(n, 5, (n - 1) * 4), density_of(distributions.Normal(3, 0.5)), True, scale_prior)
     pairs = [(closed[label], grid[label]) for label in ("mu", "sigma", "sigma2", "phi")]
     for wanted, found in [*pairs, (closed.predictive, grid.predictive)]:

@@ -8,8 +8,8 @@ import pyarrow.parquet
 import pytest
 import xlsxwriter
 
-from truepost.cases import workbooks
 from truepost.cases.errors import DataError
+from truepost.cases.io import excel
 from truepost.cases.loading import data_from_file
 
 
@@ -70,7 +70,7 @@ def test_dates_can_be_selected(saved):
 def test_workbooks_that_expand_hugely_are_refused(saved, monkeypatch):
     with pytest.raises(DataError, match="1,000,000 rows and 16,000 columns"):
         read(saved(workbook(data={0: ["y"], 999_999: [None] * 15_999 + [1]})))
-    monkeypatch.setattr(workbooks, "MAX_WORKBOOK", 100_000)
+    monkeypatch.setattr(excel, "MAX_WORKBOOK", 100_000)
     for rows in [["x" * 30_000]] * 10, [[1.5]] * 5000:
         with pytest.raises(DataError, match="Unpacked"):
             read(saved(workbook(data=rows)))

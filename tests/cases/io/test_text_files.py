@@ -226,7 +226,7 @@ def test_ragged_rows_keep_their_order_and_numbers(saved):
 def test_reading_does_not_wait_for_pandas(saved):
     path = saved("Title\n\nid;y;ok\na;1,5;TRUE\nb;NA\n\nc;1.234,5;TRUE\nNote: none\n")
     check = (
-        "import sys, truepost.cases.loading as l; "
+        "import sys, truepost.families, truepost.cases.loading as l; "
         "l.data_from_file(sys.argv[1], 'y', where='ok == TRUE and id != \"b\"'); assert 'pandas' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", check, path], check=True)
