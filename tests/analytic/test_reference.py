@@ -82,7 +82,17 @@ def test_classroom_grid_refuses_bounds_that_cut_mass():
         ClassroomGrid(solved("heights"), 50, sd=(4, 8))
 
 
-@pytest.mark.parametrize("name", REFERENCE)
-def test_shortcuts_give_quantiles(name):
-    for marginals in solved(name).shortcuts().values():
-        assert np.diff(marginals["mu"].ppf([0.05, 0.95])) >= 0
+def test_the_normal_shortcut_has_the_textbook_s_centre_and_scale():
+    (shortcut,) = solved("tapwater").shortcuts().values()
+    # Clyde and others give m = 45.8, s² = 459.9 and n = 53.
+    wanted = 45.8428 + 1.644854 * np.sqrt(459.877 / 53) * np.array([-1, 1])
+    assert shortcut["mu"].ppf([0.05, 0.95]) == pytest.approx(wanted, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["heights", "heights-tight-prior", "sigma-at-its-bound"])
+def test_the_finest_classroom_grid_is_within_a_step_of_the_reference(name):
+    *_, finest = solved(name).shortcuts().values()
+    for label in ("mu", "sigma"):
+        quantiles = REFERENCE[name][label]["quantiles"]
+        found = finest[label].ppf([float(p) for p in quantiles])
+        assert found == pytest.approx(list(quantiles.values()), abs=0.015 * REFERENCE[name][label]["sd"])

@@ -1,5 +1,4 @@
 from itertools import count
-from pathlib import Path
 
 import pytest
 
@@ -15,11 +14,3 @@ def saved(tmp_path):
         return path
 
     return save
-
-
-@pytest.fixture
-def shared():
-    folder = Path(__file__).parents[3] / "shared"
-    if not folder.is_dir():
-        pytest.skip("the public data sets and other programs' draws in ../shared are absent")
-    return folder

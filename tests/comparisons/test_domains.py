@@ -35,7 +35,7 @@ def test_a_model_with_another_prior_is_blamed(case):
     assert density_of(case, case.data.model(None, rate=10)).agrees is False
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "switch")) for name in CASES])
 def test_pymc_s_own_fit_passes_and_is_reported(name, tmp_path):
     result = tp.validate(CASES[name], seed=1, draws=3000, resolution=0.15)
     assert (result.verdict, result.density.agrees) == ("pass", True)

@@ -115,7 +115,9 @@ def test_coarse_rounding_does_not_hide_what_it_can_t_explain(mu, sigma, words):
 
 def test_a_large_shift_is_not_taken_for_a_narrow_spread():
     for name, change in (("sigma", lambda x: 2 * x), ("mu", lambda x: x + 15), ("sigma", np.square)):
-        assert not any("narrow" in reason for reason in check(changed(name, change)).reasons)
+        reasons = " ".join(check(changed(name, change)).reasons)
+        assert re.search(f"{name} .*too high", reasons)
+        assert "narrow" not in reasons
 
 
 def test_wrong_shape_with_right_moments_fails():

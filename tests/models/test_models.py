@@ -160,10 +160,14 @@ def test_a_target_gives_its_gradient_and_the_map_back():
     assert target.to_parameters(np.tile(point, (2, 5, 1)))["sigma"].shape == (2, 5)
 
 
-@pytest.mark.parametrize("name", ["nuts", "metropolis", "slice"])
-def test_pymc_s_samplers_run(name):
-    result = tp.validate("poisson-rate", name, seed=1, draws=1500, tune=300, chains=2, resolution=0.3)
-    assert (result.sampler, result.verdict) == (name, "pass")
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_every_sampler_runs(name):
+    """An approximation need not pass, but on a posterior so near a log-normal it must come close."""
+    pytest.importorskip(SAMPLERS[name].requires)
+    short = {} if "advi" in name else {"draws": 300, "chains": 20} if name == "smc" else {"draws": 2000, "tune": 500}
+    result = tp.validate("poisson-rate", name, seed=1, resolution=0.3, **short)
+    assert (result.sampler, result.approximate) == (name, "advi" in name)
+    assert result.largest_error < 0.3 if result.approximate else result.verdict == "pass"
 
 
 def test_smc_reports_its_evidence_on_the_scale_of_the_rows():

@@ -16,7 +16,7 @@ from truepost.cases.families.normal import Summary
 from truepost.cases.families.regression import Regression
 from truepost.cases.families.two_groups import TwoGroups
 
-from . import oracle
+from .. import oracle
 
 LEVELS = oracle.LEVELS
 SCHOOLS = Estimates([28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18])

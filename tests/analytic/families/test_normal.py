@@ -18,7 +18,7 @@ from truepost.cases.errors import AccuracyError, ImproperPosteriorError, InputEr
 from truepost.cases.families.normal import Summary
 from truepost.cases.priors import distributions
 
-from . import oracle
+from .. import oracle
 
 LEVELS = oracle.LEVELS
 CONJUGATE = "NormalGamma(m0=35, n0=25, s2_0=156.25, v0=24)"
