@@ -85,7 +85,9 @@ def _columns(
             keys = panel.entry.split(", ") if values.ndim > 3 else [panel.entry]
             values = values.sel(dict(zip(values.dims[2:], keys, strict=True)), drop=True)
         if _plottable(values.values):
-            columns[panel.label] = (values - values.mean()) / values.std() if standardise else values
+            # ArviZ would rank an integer's many ties by their chain.
+            jitter = 1e-9 * np.random.default_rng(0).random(values.shape)
+            columns[panel.label] = (values - values.mean()) / values.std() + jitter if standardise else values
     return columns
 
 
