@@ -37,8 +37,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
         except KeyboardInterrupt:
             raise Finished(_stopped("Interrupted.", INTERRUPTED)) from None
         except BrokenPipeError:
-            # The reader, such as `head`, has seen enough.
-            raise Finished(_stopped("", ERROR)) from None
+            raise Finished(_stopped("Error: the output was closed before its end.", ERROR)) from None
         except InputError as refusal:
             raise Finished(_stopped(f"Error: {refusal}", BAD_INPUT)) from None
         except BaseException as problem:
@@ -62,7 +61,7 @@ def exit_code(app: Callable[[], None]) -> int:
 
 def _stopped(message: str, code: int) -> int:
     with suppress(OSError):
-        print(message, end="\n" if message else "", file=sys.stderr)
+        print(message, file=sys.stderr)
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
