@@ -5,7 +5,7 @@ from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from truepost.cases.errors import InputError
@@ -13,19 +13,21 @@ from truepost.cases.errors import InputError
 
 @dataclass(frozen=True)
 class PythonFile:
-    """A file that the user named as code. It holds its source, for workers to run and for a resumed run to compare."""
+    """A file that the user named as code. It holds the code, for workers to run and for a resumed run to compare."""
 
     path: Path
-    source: bytes
+    code: CodeType
 
     @classmethod
     def read(cls, path: Path) -> "PythonFile":
         if not path.is_file():
             raise InputError(f"There is no file {path}.")
         try:
-            return cls(path.resolve(), path.read_bytes())
+            return cls(path.resolve(), compile(path.read_bytes(), path.resolve(), "exec", dont_inherit=True))
         except OSError as problem:
             raise InputError(f"Can't read {path}: {problem.strerror}.") from None
+        except (SyntaxError, ValueError) as problem:
+            raise InputError(f"{path.name} raised {type(problem).__name__}: {problem}") from None
 
     def run(self) -> dict[str, Any]:
         """What it defines."""
@@ -33,7 +35,7 @@ class PythonFile:
         module.__file__ = str(self.path)
         try:
             with redirect_stdout(sys.stderr):
-                exec(compile(self.source, self.path, "exec"), vars(module))
+                exec(self.code, vars(module))
         except MemoryError:
             raise
         except Exception as problem:

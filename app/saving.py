@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from truepost.cases.digests import digest
 from truepost.comparisons.records import Record
-from truepost.comparisons.running.digests import digest
 from truepost.comparisons.summaries.plot_data import PlotData
 from truepost.reports import store
 from truepost.reports.figures import catalogue as figures

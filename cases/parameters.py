@@ -145,6 +145,17 @@ class Parameter:
                 whole[trailing(*index)] = 1 if row == column else whole[trailing(*matrix, column, row)]
         return whole
 
+    def interior(self, values: Array) -> Array:
+        """Whether each draw, along the first axis, is strictly inside the constraint between its entries."""
+        if self.domain in _MATRICES:
+            # Cholesky's method may fail on an eigenvalue that is positive only by rounding.
+            values = (eigenvalues := np.linalg.eigvalsh(values)) - 1e-14 * eigenvalues[..., -1:]
+        elif self.domain is Domain.ORDERED:
+            values = np.diff(values)
+        elif self.domain is not Domain.SIMPLEX:
+            return np.ones(len(values), bool)
+        return np.asarray((values > 0).all(axis=tuple(range(1, values.ndim))))
+
     def violation(self, values: Array) -> Array:
         """How far each draw, along the first axis, is from meeting the constraint between its entries."""
         if self.domain in _TOTALS:

@@ -53,8 +53,9 @@ def prepare(case: Case, own_model: Any = None) -> Iterator[CompiledModel]:
         return
     if not isinstance(written, ModelTemplate):
         raise InputError(f"The model must be a pm.Model, not {type(written).__name__}.")
+    key = written.key
     with _idle_lock:
-        if compiled := next((own for own in reversed(_idle) if own.template and own.template.key == written.key), None):
+        if compiled := next((own for own in reversed(_idle) if own.template and own.template.key == key), None):
             _idle.remove(compiled)
     compiled = compiled or CompiledModel(*written.build(pm.Data))
     compiled.load(written)

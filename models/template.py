@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from types import FunctionType, SimpleNamespace
+from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+
+from truepost.cases.digests import deep_digest
 
 # Up to here the rows cost a sampler little; beyond it, sufficient statistics pay.
 MAX_ROWS = 1000
@@ -25,7 +28,7 @@ class ModelTemplate:
     numbers
         The data and the prior's arguments, by name.
     structure
-        All else that `write` depends on.
+        Whatever else `write` depends on, where it is code of an installed package, which is not looked into.
 
     Examples
     --------
@@ -41,14 +44,11 @@ class ModelTemplate:
     numbers: Mapping[str, Any]
     structure: Hashable = None
 
-    @property
+    @cached_property
     def key(self) -> Hashable:
+        """Equal for templates that give one graph. It covers all that a user's `write` refers to."""
         shapes = tuple((name, name == ROWS or np.shape(value)) for name, value in self.numbers.items())
-        if not isinstance(write := self.write, FunctionType):
-            return write, self.structure, shapes
-        # With no structure declared, a function is the same one only while it holds the same objects.
-        held = [*(cell.cell_contents for cell in write.__closure__ or ()), *(write.__defaults__ or ())]
-        return write.__code__, tuple(map(id, held)) if self.structure is None else self.structure, shapes
+        return deep_digest(self.write), self.structure, shapes
 
     @property
     def data(self) -> dict[str, Any]:

@@ -22,10 +22,8 @@ def exact_findings(answer: Answer) -> list[str]:
     for null, factor in answer.log_bayes_factors.items():
         if factor is not None:
             lines.append(f"Bayes factor against {null}: {_factor(factor)} (log {factor:.6g})")
-    lines.append(
-        "Log evidence:"
-        f" {'none, as the prior is improper' if answer.log_evidence is None else f'{answer.log_evidence:.10g}'}"
-    )
+    absent = "none; the prior is improper, or the family gives none"
+    lines.append(f"Log evidence: {absent if answer.log_evidence is None else f'{answer.log_evidence:.10g}'}")
     if grid := answer.grid:
         for name, pair in grid.quantiles.items():
             unit = answer.parameters[name].unit / 100

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from truepost.analytic.core import PosteriorCore
-from truepost.cases.parameters import trailing
+from truepost.cases.parameters import Domain, trailing
 from truepost.cases.validation import Array
 from truepost.comparisons.draws.matching import place_parameters
 
@@ -43,6 +43,7 @@ class Chart:
         self.model, self.posterior, self.labels = model, posterior, posterior.labels
         self.places = place_parameters(model.labelled(model.start()[None]), posterior, names)
         self.integers = np.array([posterior[label].discrete for label in self.labels])
+        self.angles = np.array([posterior.entries[label][0].domain is Domain.CIRCULAR for label in self.labels])
         self.single = model.epsilon > 1e-10
         # A bound of 0 counts as this large, since floats lose digits just short of underflow.
         self._tiny = 1e-30 if self.single else 1e-287
@@ -85,7 +86,7 @@ class Chart:
 
     def model_density(self, points: Array, steps: Array) -> Array:
         """The model's log density of the parameters, up to a constant."""
-        jacobians = _jacobians(self.values, points, np.broadcast_to(steps, points.shape), _STENCIL)
+        jacobians = _jacobians(self.values, points, np.broadcast_to(steps, points.shape), _STENCIL, self.angles)
         return np.asarray(self.model.log_density(points) - np.linalg.slogdet(jacobians)[1])
 
     def invert(self, values: Array, start: Array, *, beyond: bool = False) -> tuple[Array, Array]:
@@ -102,7 +103,7 @@ class Chart:
         for _ in range(MAX_NEWTON_STEPS):
             here = points[going]
             steps = (0.05 if self.single else 1e-3) * np.maximum(1, 100 * self.model.epsilon**0.5 * np.abs(here))
-            slopes = _jacobians(reach, here, steps, {1: 0.5, -1: -0.5})
+            slopes = _jacobians(reach, here, steps, {1: 0.5, -1: -0.5}, False)
             sizes = np.abs(slopes).max(axis=2, keepdims=True)
             inverse = np.linalg.pinv(np.nan_to_num(slopes / sizes, posinf=0, neginf=0), rcond=1e-15)
             step = (inverse @ np.nan_to_num((wanted[going] - reached)[..., None] / sizes))[..., 0]
@@ -122,16 +123,21 @@ class Chart:
         """The parameters in coordinates that the usual transforms make nearly straight."""
         if beyond:
             return np.asarray(values / self.units)
-        bounded = np.isfinite([self.low, self.high]) & ~self.integers
+        bounded = np.isfinite([self.low, self.high]) & ~self.integers & ~self.angles
         logs = np.where(bounded[0], np.log(values - self.low), 0) - np.where(bounded[1], np.log(self.high - values), 0)
         return np.asarray(np.where(bounded.any(axis=0), logs, values / self.units))
 
 
-def _jacobians(function: Callable[[Array], Array], points: Array, steps: Array, stencil: Mapping[int, float]) -> Array:
+def _jacobians(
+    function: Callable[[Array], Array], points: Array, steps: Array, stencil: Mapping[int, float], angles: Array | bool
+) -> Array:
     """As (point, output, coordinate)."""
     count, size = points.shape
     moves = steps[:, :, None] * np.eye(size)
     moved = np.stack([points[:, None] + multiple * moves for multiple in stencil])
     values = function(moved.reshape(-1, size)).reshape(len(stencil), count, size, size)
-    slopes = np.tensordot(list(stencil.values()), values - values[0], 1) / steps[:, :, None]
+    # A step across an angle's cut is no jump.
+    changes = values - values[0]
+    changes -= np.where(angles, 2 * np.pi * np.round(changes / (2 * np.pi)), 0)
+    slopes = np.tensordot(list(stencil.values()), changes, 1) / steps[:, :, None]
     return np.asarray(slopes.transpose(0, 2, 1))

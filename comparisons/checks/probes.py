@@ -77,7 +77,7 @@ def beyond_the_support(bulk: Bulk) -> DensityCheck | None:
     chart, rows, sides = bulk.chart, [], []
     for at, label in enumerate(chart.labels):
         for outward, bound in ((-1, chart.low[at]), (1, chart.high[at])):
-            if not np.isfinite(bound):
+            if not np.isfinite(bound) or chart.angles[at]:
                 continue
             nearest = bulk.values[np.argmax(outward * bulk.values[:, at])]
             # The last is the centre's mirror image, where a scale that may be negative has a second mode.
@@ -110,14 +110,17 @@ def ends_of_the_model(chart: Chart, bulk: Bulk | None) -> DensityCheck | None:
     at_rest = (np.abs(ends - further) <= 1e-6 * chart.units).all(axis=1) & (np.abs(ends - origin) > rounding).any(
         axis=1
     )
-    for end in ends[at_rest & chart.inside(ends - rounding) & chart.inside(ends + rounding)]:
+    elsewhere = chart.values(points[0] + 1 + np.vstack([-moves, moves]))
+    within = at_rest & chart.inside(ends - rounding) & chart.inside(ends + rounding)
+    for end, other in zip(ends[within], elsewhere[within], strict=True):
         at = int(np.argmax(np.abs(end - origin) / chart.units))
         marginal, upper = chart.posterior[chart.labels[at]], end[at] > origin[at]
-        # With no bulk in common, the model's bound has cut off most of the posterior.
-        if (
-            bulk.matters(end[None], chart.exact_density(end[None]))[0]
-            if bulk
-            else (marginal.sf if upper else marginal.cdf)(end[at]) > 0.1
+        # A bound that does not move with the other parameters cuts off a whole tail of the marginal.
+        fixed = abs(other[at] - end[at]) <= 1e-6 * chart.units[at]
+        tail = (marginal.sf if upper else marginal.cdf)(end[at])
+        if (fixed and tail > math.exp(MIN_LOG_MASS)) or (
+            # With no bulk in common, the model's bound has cut off most of the posterior.
+            bulk.matters(end[None], chart.exact_density(end[None]))[0] if bulk else tail > 0.1
         ):
             side = f"{chart.labels[at]} {'above' if upper else 'below'} {end[at]:.6g}"
             return wrong(f"it has no mass at {side}, where the exact posterior has. Is it bounded or truncated there?")
@@ -125,10 +128,25 @@ def ends_of_the_model(chart: Chart, bulk: Bulk | None) -> DensityCheck | None:
 
 
 def far_tails(bulk: Bulk) -> DensityCheck | None:
-    """Each score far out by itself. Where there are too many, the first and last count most: one is the scale's."""
+    """Each score far out by itself, then along with the first and the last, one of which is the scale's."""
     size = len(bulk.chart.labels)
     alone = np.eye(size)[np.argsort(np.minimum(np.arange(size), np.arange(size)[::-1]))]
-    scores = np.array([sign * score * row for score in FAR_SCORES[::-1] for row in alone for sign in (-1, 1)])
+    # A location's far tail lies where the scale is large. The weights make a unit vector.
+    paired = [
+        0.9 * alone[at] + side * row
+        for at in range(size)[:2]
+        for row in np.delete(alone, at, 0)
+        for side in (-0.436, 0.436)
+    ]
+    scores = np.array(
+        [
+            sign * score * row
+            for rows in (alone, paired)
+            for score in FAR_SCORES[::-1]
+            for row in rows
+            for sign in (-1, 1)
+        ]
+    )
     return _compare(bulk, bulk.chart.from_scores(scores[: _budget(bulk.chart)]))[0]
 
 

@@ -99,6 +99,20 @@ def atoms(draws: Draws, labels: Sequence[str], reference: Reference) -> list[Fin
     return findings
 
 
+def skipped_integers(draws: Draws, reference: Reference) -> list[Finding]:
+    """Integers that only ever differ by multiples of one step, which bins many integers wide can't show."""
+    findings = []
+    for label, values in draws.columns.items():
+        marginal = reference.marginals[label].marginal
+        if not marginal.discrete or np.count_nonzero(np.diff(values)) < MIN_MISSED_MOVES + draws.chains.count:
+            continue
+        step = int(np.gcd.reduce((values - values[0]).astype(np.int64)))
+        if step > 1 and ((marginal.rvs(1000, random_state=0) - values[0]) % step != 0).mean() > 0.25:
+            sentence = f"The draws of {label} differ only by multiples of {step:,}, and miss all the values between."
+            findings.append(Finding("lattice", sentence))
+    return findings
+
+
 def stalls(draws: Draws, bins: Array, reference: Reference, coarse: bool) -> list[Finding]:
     """Chains that stand still for far longer than their own rate of moves, and the others', explains."""
     findings, chains = [], draws.chains

@@ -136,7 +136,9 @@ def _contradiction(label: str, values: Array, again: Array, slack: Array, first:
 def _in_domain(values: Array, spacing: Spacing, label: str, posterior: PosteriorCore) -> tuple[Array, Spacing]:
     domain = posterior.entries[label][0].domain
     if domain is Domain.CIRCULAR:
+        # SciPy's von Mises has no bounds, and one turn about its centre.
         low = posterior[label].support()[0]
+        low = low if np.isfinite(low) else posterior[label].median() - np.pi
         return (values - low) % (2 * np.pi) + low, replace(spacing, absolute=float(spacing(values).max()))
     # Whole numbers are exact, not rounded.
     return values, Spacing() if domain is Domain.INTEGER else spacing

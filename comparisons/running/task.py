@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from truepost.cases.case import Case
+from truepost.cases.digests import deep_digest, digest
 from truepost.cases.errors import InputError
 from truepost.cases.settings import Settings
 from truepost.comparisons.records import Record, Verdict
-from truepost.comparisons.running.digests import deep_digest, digest
 from truepost.models.samplers.registry import Sampler
 
 

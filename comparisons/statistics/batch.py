@@ -11,7 +11,7 @@ from truepost.comparisons.draws.draws import Draws
 from truepost.comparisons.statistics.autocorrelation import order_shows
 from truepost.comparisons.statistics.far_tails import MIN_TAIL, Visits, far_visits
 from truepost.comparisons.statistics.normal_scores import score
-from truepost.comparisons.statistics.pooled import PooledStatistics, pooled_statistics
+from truepost.comparisons.statistics.pooled import PooledStatistics, StatisticKind, pooled_statistics
 from truepost.comparisons.statistics.reference import Reference
 
 # ArviZ needs four draws in each half of a chain.
@@ -78,6 +78,7 @@ def examine(draws: Draws, reference: Reference) -> BatchSummary:
     stalled = [] if draws.independent_runs else validity.stalls(draws, scores.bins, reference, coarse)
     found = (stalled or in_step or copies.shared_stretches(draws, continuous)) + found
     found = found or ([] if draws.independent_runs else validity.atoms(draws, continuous, reference))
+    found = found or validity.skipped_integers(draws, reference)
     # Rounded draws repeat by chance, as often as their steps allow, and runs' errors hold their copies.
     chance = draws.size * np.sqrt(scores.rounding_variance) ** min(len(continuous), 2)
     repeats = (
@@ -87,13 +88,19 @@ def examine(draws: Draws, reference: Reference) -> BatchSummary:
         draws,
         draws.size,
         found,
-        counted.inflated(repeats),
+        counted.inflated(repeats * _hidden_by_randomising(counted, continuous)),
         scores.rounding_variance,
         scores.coarsest_label,
         divergences,
         repeats,
         may_be_permuted=not (draws.chains_known or order_shows(scores.marginal)),
     )
+
+
+def _hidden_by_randomising(pooled: PooledStatistics, continuous: list[str]) -> float:
+    """A rare integer's score is mostly fresh noise, which hides how long the integer itself stays put."""
+    ratios = pooled.tau[pooled.where(StatisticKind.VALUE)] / pooled.tau[pooled.where(StatisticKind.LOCATION)]
+    return float(np.nanmax(ratios[~np.isin(pooled.labels, continuous)], initial=1))
 
 
 def _impossible(visits: list[Visits], size: int, coarse: bool, reference: Reference) -> list[Finding]:

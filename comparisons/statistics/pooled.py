@@ -85,10 +85,10 @@ class PooledStatistics:
     """The worst window of each score, in each batch."""
 
     def where(self, *kinds: StatisticKind) -> Array:
-        return np.flatnonzero(np.isin(self._sorts, kinds))
+        return np.flatnonzero(np.isin(self._kinds, kinds))
 
     @cached_property
-    def _sorts(self) -> Array:
+    def _kinds(self) -> Array:
         return np.array([statistic.kind for statistic in self.statistics])
 
     def pooled_with(self, other: "PooledStatistics") -> "PooledStatistics":

@@ -89,8 +89,12 @@ class BinnedMarginal:
         values = self.marginal.from_score(BIN_SCORES)
         shift = min(max(float((values - self.median) * BIN_SCORES @ BIN_PROBABILITIES) / self.unit, 0.01), 1)
         low, high = self.marginal.support()
-        # Of two values, the mean fixes the spread. Where one value is rare, its count resolves the spread.
-        return shift, 1.0 if high - low <= 1 else max(min(shift, self.unit), 0.01)
+        if high - low <= 1:
+            # The mean p of two values fixes their sd, whose logarithm moves by (1 − 2p)/(2·sd) for each sd of shift.
+            lopsided = abs(1 - 2 * (self.moments[0] - low))
+            return shift, shift * math.sqrt(2) * self.unit / max(lopsided, shift * math.sqrt(2) * self.unit)
+        # Where one value is rare, its count resolves the spread.
+        return shift, max(min(shift, self.unit), 0.01)
 
 
 class Reference:

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
-from domains import CASES, Outside
+from domains import CASES, Dirichlet, Outside, Pairs, Wishart
 from scipy import stats
 from support import density_of
 
@@ -75,16 +76,67 @@ def test_stan_s_columns_at_six_digits_pass(name, parameter):
     assert tp.check(table, CASES[name]).verdict == "pass"
 
 
-def test_an_angle_may_come_in_any_turn():
-    class Bearing(Outside):
-        family, likelihood = "bearing", "y ~ VonMises(angle, 2)"
+def case_of(posterior):
+    class Given(Outside):
+        family, likelihood = "given", "none"
 
         def exact(self, prior):
-            posterior = tp.OneParameter("angle", stats.vonmises_line(2))
-            posterior.parameters = (tp.Parameter("angle", domain="circular"),)
             return posterior
 
-    rng, case = np.random.default_rng(3), tp.Case(Bearing(), "Reference")
-    angles = rng.vonmises(0, 2, SHAPE)
+    return tp.Case(Given(), "Reference")
+
+
+@pytest.mark.parametrize("marginal", [stats.vonmises(2), stats.vonmises_line(2)], ids=["unbounded", "one turn"])
+def test_an_angle_may_come_in_any_turn(marginal):
+    posterior = tp.OneParameter("angle", marginal)
+    posterior.parameters = (tp.Parameter("angle", domain="circular"),)
+    angles, case = np.random.default_rng(3).vonmises(0, 2, SHAPE), case_of(posterior)
     assert tp.check({"angle": angles % (2 * np.pi)}, case).verdict == "pass"
     assert tp.check({"angle": (angles + 0.2) % (2 * np.pi)}, case).verdict == "fail"
+    for kappa in (2, 2.2):
+        with pm.Model() as model:
+            pm.VonMises("angle", 0, kappa)
+        assert (density_of(case, model).agrees is False) == (kappa != 2)
+
+
+def test_a_rare_value_too_scarce_to_count_earns_no_pass():
+    rng, case = np.random.default_rng(4), case_of(tp.OneParameter("k", stats.bernoulli(0.01)))
+    assert "pass" not in {tp.check({"k": rng.binomial(1, 0.02, SHAPE)}, case).verdict for _ in range(10)}
+    assert tp.check({"k": rng.binomial(1, 0.01, (4, 100_000))}, case).verdict == "pass"
+
+
+def test_long_stays_at_a_rare_value_are_no_fault():
+    rng, case = np.random.default_rng(5), case_of(tp.OneParameter("k", stats.bernoulli(0.02)))
+    for _ in range(20):
+        # A fresh draw on one step in ten keeps the distribution.
+        renewed = np.maximum.accumulate((rng.random((4, 2000)) < 0.1) * np.arange(2000), axis=1)
+        assert tp.check({"k": np.take_along_axis(rng.binomial(1, 0.02, (4, 2000)), renewed, 1)}, case).verdict != "fail"
+
+
+def test_integers_that_are_never_odd_fail():
+    rng, case = np.random.default_rng(6), case_of(tp.OneParameter("k", stats.poisson(1000)))
+    counts = rng.poisson(1000, SHAPE)
+    result = tp.check({"k": counts + counts % 2 * rng.choice([-1, 1], SHAPE)}, case)
+    assert (result.verdict, "multiples of 2" in result.reasons[0]) == ("fail", True)
+
+
+@pytest.mark.parametrize("alpha", [[0.2] * 4, [0.1] * 4, [0.02, 5, 0.02, 0.02]], ids=str)
+@pytest.mark.parametrize("digits", [6, 17])
+def test_draws_within_rounding_of_a_simplex_s_face_do_not_fail(alpha, digits):
+    rng, case = np.random.default_rng(7), case_of(Dirichlet(np.array(alpha)))
+    for _ in range(3):
+        shares = np.char.mod(f"%.{digits}g", rng.dirichlet(alpha, SHAPE)).astype(float)
+        assert (result := tp.check({"p": shares}, case)).verdict != "fail", result
+    assert tp.check({"p": rng.dirichlet(3 * np.array(alpha), SHAPE)}, case).verdict != "pass"
+
+
+def test_only_positive_definite_matrices_reach_the_transform():
+    class Strict(Wishart):
+        def to_scores(self, point):
+            np.linalg.cholesky(point["W"])
+            return super().to_scores(point)
+
+    matrices, case = draws_of("pairs")["W"], case_of(Strict(10, Pairs.scale))
+    assert tp.check({"W": matrices.round(1)}, case).verdict != "fail"
+    matrices[0, 500] = [[1, 2], [2, 1]]
+    assert "negative eigenvalue" in tp.check({"W": matrices}, case).reasons[0]

@@ -202,10 +202,12 @@ def test_every_sampler_reaches_a_verdict_with_its_defaults(name, case):
     assert result.largest_error < 0.3 if result.approximate else result.verdict == "pass"
 
 
-def test_a_template_that_closes_over_its_data_is_not_reused_for_other_data():
-    def template(centre):
-        return tp.ModelTemplate(lambda given: pm.Normal("x", centre, given.sd), {"sd": 1.0})
+def test_a_template_is_not_reused_once_anything_that_it_refers_to_has_changed():
+    held = {}
 
-    for centre in (0.0, 3.0):
-        with prepare(None, template(centre)) as compiled:
-            assert compiled.log_density(np.array([[centre]])) == pytest.approx(-0.5 * np.log(2 * np.pi))
+    def write(given):
+        pm.Normal("x", held["centre"], given.sd)
+
+    for held["centre"] in (0.0, 3.0):
+        with prepare(None, tp.ModelTemplate(write, {"sd": 1.0})) as compiled:
+            assert compiled.log_density(np.array([[held["centre"]]])) == pytest.approx(-0.5 * np.log(2 * np.pi))

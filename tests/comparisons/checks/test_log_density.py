@@ -172,3 +172,14 @@ def test_a_scale_that_may_be_negative_is_the_model_s_fault():
         pm.Normal("y", pm.Normal("mu", 50, 20), abs(pm.Normal("sigma", 0, 20, initval=10)), observed=Y)
     case = tp.Case(Y, "mu ~ Normal(50, 20); sigma ~ HalfNormal(20)")
     assert "mass at sigma below 0" in density_of(case, model).explanation
+
+
+@pytest.mark.parametrize("cut", ["bound at 4", "bound at 8", "bend at -5"])
+def test_a_cut_far_out_in_a_location_s_heavy_tail_is_found(cut):
+    """Beyond these lie 6e-5, 1e-8 and 6e-8 of the mass, nearly all of it where sigma is large."""
+    y, place = [1.2, 0.3, 2.2, 1.9, 0.8, 1.1], float(cut.split()[-1])
+    with pm.Model() as model:
+        mu = pm.TruncatedNormal("mu", 0, 5, upper=place) if place > 0 else pm.Normal("mu", 0, 5)
+        pm.Potential("bend", -pm.math.maximum(place - mu, 0) * float(place < 0))
+        pm.Normal("y", mu, pm.HalfNormal("sigma", 2), observed=y)
+    assert density_of(tp.Case(y, "mu ~ Normal(0, 5); sigma ~ HalfNormal(2)"), model).agrees is False

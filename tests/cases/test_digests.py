@@ -102,3 +102,17 @@ print([Task(case, sampler, Settings(), 1).key for case in cases for sampler in S
         for seed in "12"
     )
     assert one == other
+
+
+def test_a_file_s_hash_covers_the_user_s_modules_that_it_imports(tmp_path, monkeypatch):
+    from truepost.cases.digests import deep_digest
+    from truepost.plugins import PythonFile
+
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "plugin.py").write_text("def sample():\n    import numpy, first")
+    (tmp_path / "first.py").write_text("import second")
+    found = []
+    for shift in (1, 2, 1):
+        (tmp_path / "second.py").write_text(f"import first\nSHIFT = {shift}")
+        found.append(deep_digest(PythonFile.read(tmp_path / "plugin.py")))
+    assert found[0] == found[2] != found[1]

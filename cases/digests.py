@@ -1,11 +1,14 @@
 """Hashes of what things hold. A `repr` may be cut short, and a pickle names code without holding it."""
 
+import dis
 import hashlib
 import secrets
 import site
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -70,10 +73,12 @@ def _parts(item: Any) -> Iterator[Any]:
         yield from (item.__bases__, {name: own for name, own in vars(item).items() if name not in _BOOKKEEPING})
     elif isinstance(item, FunctionType):
         used = {name: item.__globals__[name] for name in _names(item.__code__) if name in item.__globals__}
-        closed = [task.cell_contents for task in item.__closure__ or ()]
+        closed = [cell.cell_contents for cell in item.__closure__ or ()]
         yield from (item.__code__, item.__defaults__, item.__kwdefaults__, closed, used, vars(item))
     elif isinstance(item, CodeType):
         yield from (item.co_code, item.co_consts, item.co_names, item.co_varnames)
+        imports = (step.argval for step in dis.get_instructions(item) if step.opname == "IMPORT_NAME")
+        yield from (_compiled(file.read_bytes()) for name in imports for file in _own_files(name.partition(".")[0]))
     elif isinstance(item, property):
         yield item.fget
     elif isinstance(item, staticmethod | classmethod) or (callable(item) and hasattr(item, "__wrapped__")):
@@ -106,6 +111,23 @@ def _library(module: str | None, item: Any = None) -> tuple[str, str] | None:
     if package == "truepost" or package in sys.builtin_module_names or file.startswith(_LIBRARY_FOLDERS):
         return name, str(getattr(sys.modules.get(package), "__version__", ""))
     return None
+
+
+def _own_files(package: str) -> list[Path]:
+    """The source of the user's own module or package, which need not have been imported yet."""
+    spec = getattr(sys.modules.get(package), "__spec__", None) or (find_spec(package) if package else None)
+    if spec is None or package == "truepost":
+        return []
+    folders = [own for own in spec.submodule_search_locations or () if not own.startswith(_LIBRARY_FOLDERS)]
+    files = [file for folder in folders for file in sorted(Path(folder).rglob("*.py"))]
+    own = (spec.origin or "").endswith(".py") and not (spec.origin or "").startswith(_LIBRARY_FOLDERS)
+    return files or ([Path(spec.origin or "")] if own else [])
+
+
+@cache
+def _compiled(source: bytes) -> CodeType:
+    """One object for one source, by which modules that import each other are seen to be met again."""
+    return compile(source, "", "exec", dont_inherit=True)
 
 
 def _own_names(namespace: Mapping[str, Any]) -> dict[str, Any]:
