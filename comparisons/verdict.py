@@ -151,8 +151,9 @@ def _doubt(
             _MORE_DRAWS,
         )
     if (spread := tests.resolution(reference).spread) > MAX_SPREAD_MISSED:
+        size_missed = percent(rounded_up(spread)) if spread < 10 else "over 1,000%"
         return (
-            f"Too few effective draws to judge the spread: an error of {percent(rounded_up(spread))} could be missed.",
+            f"Too few effective draws to judge the spread: an error of {size_missed} could be missed.",
             "Run the chains for longer. If HMC's draws hop from side to side, jitter its path length.",
         )
     return None

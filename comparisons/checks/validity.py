@@ -107,7 +107,10 @@ def skipped_integers(draws: Draws, reference: Reference) -> list[Finding]:
         if not marginal.discrete or np.count_nonzero(np.diff(values)) < MIN_MISSED_MOVES + draws.chains.count:
             continue
         step = int(np.gcd.reduce((values - values[0]).astype(np.int64)))
-        if step > 1 and ((marginal.rvs(1000, random_state=0) - values[0]) % step != 0).mean() > 0.25:
+        # Large counts may have been saved as float32, or to six digits.
+        largest = float(np.abs(values).max())
+        rounded = step <= np.spacing(np.float32(largest)) or (step % 10 == 0 and step <= 1e-5 * largest)
+        if step > 1 and not rounded and ((marginal.rvs(1000, random_state=0) - values[0]) % step != 0).mean() > 0.25:
             sentence = f"The draws of {label} differ only by multiples of {step:,}, and miss all the values between."
             findings.append(Finding("lattice", sentence))
     return findings

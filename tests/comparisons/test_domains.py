@@ -118,6 +118,8 @@ def test_integers_that_are_never_odd_fail():
     counts = rng.poisson(1000, SHAPE)
     result = tp.check({"k": counts + counts % 2 * rng.choice([-1, 1], SHAPE)}, case)
     assert (result.verdict, "multiples of 2" in result.reasons[0]) == ("fail", True)
+    large = rng.poisson(1e9, SHAPE).astype("f4")
+    assert tp.check({"k": large}, case_of(tp.OneParameter("k", stats.poisson(1e9)))).verdict == "pass"
 
 
 @pytest.mark.parametrize("alpha", [[0.2] * 4, [0.1] * 4, [0.02, 5, 0.02, 0.02]], ids=str)
