@@ -1,6 +1,7 @@
 """The table of exact against sampled values, with Monte Carlo errors and ArviZ's diagnostics."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -14,16 +15,24 @@ from truepost.comparisons.statistics.pooled import PooledStatistics, Statistic, 
 from truepost.comparisons.statistics.reference import BIN_SCORES, QUANTILES, BinnedMarginal, Reference
 
 _HEADLINE_STATISTICS = ("mean", "sd", "50%")
+# Half of a large check is ArviZ's sorting, which releases the GIL. Each thread holds a few copies of a column.
+MIN_DRAWS_FOR_THREADS, MAX_THREADS = 200_000, 4
 
 
 def parameter_table(batch: BatchSummary, reference: Reference) -> dict[str, ParameterSummary]:
     """Means and sds are of all draws; quantiles and ArviZ's diagnostics are of the kept ones."""
     if batch.pooled is None:
         return {}
-    return {
-        label: _parameter(label, values, batch.kept.chains, reference.marginals[label], batch.pooled)
-        for label, values in batch.kept.columns.items()
-    }
+    columns, marginals = batch.kept.columns, [reference.marginals[label] for label in batch.kept.columns]
+    # ArviZ's ESS has an absolute threshold, so it gets values of order 1.
+    standardised = ((x - own.median) / own.unit for x, own in zip(columns.values(), marginals, strict=True))
+    with ThreadPoolExecutor(MAX_THREADS) as pool:
+        each = pool.map if batch.kept.size >= MIN_DRAWS_FOR_THREADS else map
+        diagnostics = each(_diagnostics, map(batch.kept.chains.rectangle, standardised))
+        return {
+            label: ParameterSummary(own.unit, _estimates(label, columns[label], own, batch.pooled), *found)
+            for label, own, found in zip(columns, marginals, diagnostics, strict=True)
+        }
 
 
 def largest_error(parameters: dict[str, ParameterSummary]) -> float | None:
@@ -44,9 +53,7 @@ def efficiency(batch: BatchSummary, reference: Reference, parameters: dict[str, 
     return Efficiency(min(sizes), batch.kept.size, real_ess, np.exp(-np.log(times).mean(axis=0)).tolist())
 
 
-def _parameter(
-    label: str, values: Array, chains: Chains, binned: BinnedMarginal, pooled: PooledStatistics
-) -> ParameterSummary:
+def _estimates(label: str, values: Array, binned: BinnedMarginal, pooled: PooledStatistics) -> dict[str, Estimate]:
     unit, row = binned.unit, pooled.labels.index(label)
 
     def estimate(exact: float, sampled: float, mcse: float) -> Estimate:
@@ -73,10 +80,13 @@ def _parameter(
         estimates[f"{100 * p:g}%"] = (
             Estimate(exact, sampled, None, None) if discrete else estimate(exact, sampled, mcse)
         )
-    # ArviZ's ESS has an absolute threshold, so it gets values of order 1.
-    standardised = chains.rectangle((values - binned.median) / unit)
+    return estimates
+
+
+def _diagnostics(standardised: Array) -> tuple[float | None, float | None, float | None]:
+    """ArviZ's R-hat, and its bulk and tail ESS."""
     with np.errstate(all="ignore"):
         r_hat = array_stats.rhat(standardised) if len(standardised) > 1 else None
         bulk = array_stats.ess(standardised, method="bulk")
         tail = array_stats.ess(standardised, method="tail", prob=(0.05, 0.95))
-    return ParameterSummary(unit, estimates, finite(r_hat), finite(bulk), finite(tail))
+    return finite(r_hat), finite(bulk), finite(tail)
