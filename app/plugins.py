@@ -16,6 +16,7 @@ class PythonFile:
     """A file that the user named as code. It holds the code, for workers to run and for a resumed run to compare."""
 
     path: Path
+    source: bytes
     code: CodeType
 
     @classmethod
@@ -23,7 +24,8 @@ class PythonFile:
         if not path.is_file():
             raise InputError(f"There is no file {path}.")
         try:
-            return cls(path.resolve(), compile(path.read_bytes(), path.resolve(), "exec", dont_inherit=True))
+            source = path.read_bytes()
+            return cls(path.resolve(), source, compile(source, path.resolve(), "exec", dont_inherit=True))
         except OSError as problem:
             raise InputError(f"Can't read {path}: {problem.strerror}.") from None
         except (SyntaxError, ValueError) as problem:

@@ -105,14 +105,14 @@ def test_each_study_keeps_its_own_seed():
     assert [task.run_seed for task in plan_tasks(jobs, Options(Path(), seed=5))] == [5, 5, 5]
 
 
-def test_resume_repeats_a_cell_whose_plugin_changed(cli):
+def test_resume_repeats_a_task_whose_plugin_changed(cli):
     for edit, calls in (("", "x"), ("", "x"), ("# edited", "xx")):
         Path("plugin.py").write_text(PLUGIN + edit)
         assert cli(*validate("exact"), "--seed=1", "--draws=2000", "--resume").returncode == 0
         assert Path("calls.txt").read_text() == calls
 
 
-def test_a_crash_or_a_missing_package_costs_only_its_own_cell(cli):
+def test_a_crash_or_a_missing_package_costs_only_its_own_task(cli):
     SAMPLERS["absent"] = replace(SAMPLERS["nuts"], name="absent", requires="no_such_package")
     done = cli(*validate("dies", "raises", "exits", "absent", "exact"), "--json", "--seed", 1)
     results = json.loads(done.stdout)["results"]
