@@ -1,7 +1,7 @@
 """Random PyMC models of up to four continuous parameters, each with a true posterior found without truepost.
 
 A truth is a closed form, or an integral in one or two dimensions whose break points are known by hand. It is good
-to 1e-9 posterior sd. A mean that does not exist is nan, and an sd that does not exist is inf.
+to 1e-9 posterior sd, for quantiles from 1e-4 to 1 − 1e-4. A mean that does not exist is nan, and such an sd is inf.
 """
 
 from collections.abc import Callable
@@ -42,6 +42,9 @@ class Marginal:
 
     def ppf(self, p):
         return np.vectorize(self.quantile, otypes=[float])(p)[()]
+
+    def shifted(self, by):
+        return Marginal(self.centre + by, self.spread, lambda p: self.quantile(p) + by)
 
 
 def mixture(weights, family, **parameters):
@@ -101,10 +104,8 @@ class Grid:
         def quantile(p):
             i = np.searchsorted(below, p) - 1
             cdf = legendre.Legendre(series[i]).integ(lbnd=-1)
-            rest = p - below[i]
-            t = optimize.brentq(lambda t: cdf(t) - rest, -1, 1, xtol=1e-15) if cdf(-1) < rest < cdf(1) else None
-            if t is None:  # Rounding has put the root just outside the panel.
-                t = -1 if rest < series[i, 0] else 1
+            rest = np.clip(p - below[i], cdf(-1), cdf(1))
+            t = optimize.brentq(lambda t: cdf(t) - rest, -1, 1, xtol=1e-15)
             return rising(edges[i] + (edges[i + 1] - edges[i]) * (1 + t) / 2)
 
         return Marginal(mean, np.sqrt(mass @ (values - mean) ** 2), quantile)
