@@ -27,6 +27,16 @@ class AccuracyError(InputError):
     """The exact answer can't be computed to its stated accuracy."""
 
 
+class ReachError(InputError):
+    """A model whose structure leaves no exact posterior to be found."""
+
+    def __str__(self) -> str:
+        return (
+            f"No exact posterior is in reach: {self.args[0]}. `truepost calibrate` checks a sampler by simulation "
+            "instead."
+        )
+
+
 def listed(names: Iterable[str]) -> str:
     """Join names for a message, cutting a long list short."""
     names = list(names)

@@ -56,6 +56,8 @@ class Parameter:
         For each axis in order, its name and labels. Without it, entries count from 0.
     powers
         Other names that draws may come under, each with the power of this parameter that it is.
+    bounds
+        The least and greatest value, each a number, an array of this shape, or None. Only a `Density` needs them.
 
     Examples
     --------
@@ -71,6 +73,7 @@ class Parameter:
     domain: Domain = Domain.REAL
     coords: Mapping[str, Sequence[str]] = field(default_factory=dict)
     powers: Mapping[str, float] = field(default_factory=dict)
+    bounds: tuple[Any, Any] = field(default=(None, None), compare=False)
 
     def __post_init__(self) -> None:
         if self.domain not in Domain:
@@ -85,6 +88,19 @@ class Parameter:
         coords = {dim: labels(dim, own, size) for (dim, own), size in zip(axes.items(), shape, strict=True)}
         for name, value in (("shape", shape), ("domain", Domain(self.domain)), ("coords", coords)):
             object.__setattr__(self, name, value)
+
+    @cached_property
+    def limits(self) -> Array:
+        """`bounds` for every entry, as (side, entry), and what the domain implies."""
+        implied = {Domain.SIMPLEX: (0, 1), Domain.CIRCULAR: (-math.pi, math.pi)}.get(self.domain, (-math.inf, math.inf))
+        try:
+            sides = [usual if own is None else own for own, usual in zip(self.bounds, implied, strict=True)]
+            limits = np.array([np.broadcast_to(np.asarray(side, float), self.shape).ravel() for side in sides])
+        except (TypeError, ValueError):
+            raise InputError(f"The bounds of {self.name} must be a pair such as (0, None), not {self.bounds!r}.") from None
+        if not (limits[0] < limits[1] + (self.domain is Domain.INTEGER)).all():
+            raise InputError(f"The lower bound of {self.name} must be below its upper bound.")
+        return limits
 
     @property
     def forms(self) -> dict[str, float]:

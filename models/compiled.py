@@ -20,10 +20,9 @@ from pytensor.graph import Constant, graph_inputs, graph_replace, rewrite_graph,
 from pytensor.graph.rewriting.basic import out2in
 
 from truepost.cases.validation import Array, Point
+from truepost.models.batching import NUMPY, batched, unchecked
 from truepost.models.template import ModelTemplate
 
-# Run as NumPy over a whole batch of points, a graph is quick and needs no compilation.
-_NUMPY = Mode(linker="py", optimizer=None)
 # Points times rows of data in one evaluation, which bounds the memory.
 MAX_BATCH_VALUES = 4_000_000
 
@@ -118,7 +117,7 @@ class CompiledModel:
             self.model[name]: pt.as_tensor(values).astype(self.model[name].dtype) for name, values in point.items()
         }
         inputs = {old: new for old, new in inputs.items() if old in self._prediction_inputs}
-        return np.asarray(pm.draw(vectorize_graph(self.new_observation, inputs), random_seed=seed, mode=_NUMPY))
+        return np.asarray(pm.draw(vectorize_graph(self.new_observation, inputs), random_seed=seed, mode=NUMPY))
 
     def predict_from_prior(self, draws: int, seed: int) -> Array:
         # pm.draw would run the graph once for each draw.
@@ -132,7 +131,7 @@ class CompiledModel:
                 widened[variable] = vectorize_graph(node.default_output(), widened)
             else:
                 widened[variable] = change_dist_size(variable, (draws,), expand=True)
-        return np.asarray(pm.draw(vectorize_graph(self.new_observation, widened), random_seed=seed, mode=_NUMPY))
+        return np.asarray(pm.draw(vectorize_graph(self.new_observation, widened), random_seed=seed, mode=NUMPY))
 
     @cached_property
     def _prediction_inputs(self) -> set[Any]:
@@ -148,9 +147,7 @@ class CompiledModel:
 
     @cached_property
     def _unchecked_logp(self) -> Any:
-        """An invalid parameter gives −inf, as it does in a sampler, and raises nothing."""
-        unchecked = out2in(local_check_parameter_to_ninf_switch)
-        return rewrite_graph(self._logp, include=[], custom_rewrite=unchecked, clone=True)
+        return unchecked(self._logp)
 
     @cached_property
     def _log_density(self) -> Callable[[Array], list[Array]]:
@@ -188,26 +185,4 @@ class CompiledModel:
 
     def _batched(self, outputs: Sequence[Any]) -> Callable[[Array], list[Array]]:
         points = pt.matrix(dtype="float64")
-        batched = vectorize_graph(list(outputs), self._split(points))
-        function = pytensor.function([points], batched, mode=_NUMPY, on_unused_input="ignore")
-
-        def evaluate(values: Array) -> list[Array]:
-            try:
-                with np.errstate(all="ignore"):
-                    results = function(values)
-            except np.linalg.LinAlgError:
-                # One singular matrix fails the whole batch. Halving finds it, and there alone the value is NaN.
-                if len(values) > 1:
-                    return list(map(np.concatenate, zip(*map(evaluate, np.array_split(values, 2)), strict=True)))
-                if np.array_equal(values[0], start := self.start()):
-                    raise
-                return [np.full_like(own, np.nan) for own in evaluate(start[None])]
-            # An output that depends on no parameter comes back without the batch's axis.
-            return [
-                np.asarray(
-                    np.broadcast_to(result, (len(values), *np.shape(result))) if new.ndim == old.ndim else result, float
-                )
-                for result, new, old in zip(results, batched, outputs, strict=True)
-            ]
-
-        return evaluate
+        return batched([points], outputs, self._split(points))

@@ -30,26 +30,35 @@ class Count(Marginal):
         return np.asarray(high)
 
 
-class Finite(Count):
-    """The counts from 0 to len(mass) − 1."""
+class Finite(Marginal):
+    """Whole numbers in order, by default from 0. `support` is given where it reaches past them."""
 
-    def __init__(self, mass: Array) -> None:
-        self._mass, self._counts = mass, np.arange(len(mass))
+    discrete = True
+
+    def __init__(self, mass: Array, values: Array | None = None, support: tuple[float, float] | None = None) -> None:
+        self.mass, self.values = mass, np.arange(len(mass), dtype=float) if values is None else values
+        self._support = support or self.values[[0, -1]]
+        self._below, self._above = np.cumsum(np.append(0, mass)), np.cumsum(np.append(0, mass[::-1]))[::-1]
 
     def support(self) -> tuple[float, float]:
-        return 0.0, float(self._counts[-1])
+        return float(self._support[0]), float(self._support[1])
 
     def _pdf(self, x: Array) -> Array:
-        return np.asarray((self._counts == x[:, None]) @ self._mass)
+        at = np.minimum(np.searchsorted(self.values, x), len(self.mass) - 1)
+        return np.where(self.values[at] == x, self.mass[at], 0.0)
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        return np.asarray(((self._counts > x[:, None]) == upper) @ self._mass)
+        return np.asarray((self._above if upper else self._below)[np.searchsorted(self.values, x, side="right")])
+
+    def _quantile(self, tail: Array, upper: bool) -> Array:
+        at = np.searchsorted(-self._above[1:], -tail) if upper else np.searchsorted(self._below[1:], tail)
+        return np.asarray(self.values[at])
 
     def mean(self) -> float:
-        return float(self._counts @ self._mass)
+        return float(self.values @ self.mass)
 
     def var(self) -> float:
-        return float((self._counts - self.mean()) ** 2 @ self._mass)
+        return float((self.values - self.mean()) ** 2 @ self.mass)
 
 
 class NegativeBinomial(Count):

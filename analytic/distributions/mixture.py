@@ -65,7 +65,7 @@ def interpolated_scales(scales: Array, weights: Array) -> tuple[Array, Array]:
     return np.exp(chebyshev.by_panel(chebyshev.nodes(edges))).ravel(), (sums @ chebyshev.TO_SERIES.T).ravel()
 
 
-def gauss_rules_of_offsets(offsets: Array, weights: Array) -> tuple[Array, Array]:
+def gauss_rules_of_offsets(offsets: Array, weights: Array, size: int = GAUSS_POINTS) -> tuple[Array, Array]:
     """For each row of weights on the same offsets, a few offsets and weights with the same moments.
 
     These are the row's own Gauss rule, from the Lanczos recurrence (Golub and Welsch).
@@ -75,8 +75,8 @@ def gauss_rules_of_offsets(offsets: Array, weights: Array) -> tuple[Array, Array
     # Points of no weight are moved to the centre, where they can't swamp the recurrence.
     x = np.where(weights > NEGLIGIBLE_WEIGHT * totals, offsets - centres[:, None], 0)
     latest, before, link = np.sqrt(weights / totals), np.zeros_like(weights), np.zeros((len(weights), 1))
-    jacobi = np.zeros((len(weights), GAUSS_POINTS + 1, GAUSS_POINTS))
-    for at in range(GAUSS_POINTS):
+    jacobi = np.zeros((len(weights), size + 1, size))
+    for at in range(size):
         following = x * latest - link * before
         jacobi[:, at, at] = np.einsum("rp,rp->r", following, latest)
         following -= jacobi[:, at, at, None] * latest

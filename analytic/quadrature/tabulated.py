@@ -7,10 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from truepost.analytic.distributions.base import Marginal
 from truepost.analytic.quadrature import chebyshev
 from truepost.analytic.quadrature.adaptive import MAX_ERROR, Grid, Resolution, is_sliver
-from truepost.analytic.quadrature.roots import solve_increasing
+from truepost.analytic.quadrature.piecewise import Map, Piecewise
 from truepost.cases.errors import AccuracyError
 from truepost.cases.validation import Array
 
@@ -20,23 +19,13 @@ WIDEST_PIECE = 1.5
 MAX_MASS_BEYOND = 1e-14
 
 
-class Axis(Protocol):
-    """A smooth increasing map from the grid's coordinate to a quantity, `origin + offset(u)`."""
-
-    @property
-    def origin(self) -> float: ...
-    @property
-    def support(self) -> tuple[float, float]: ...
+class Axis(Map, Protocol):
     @property
     def ends(self) -> tuple[float, float]:
         """The coordinates at which the search for mass stopped short of the support, or ±infinity."""
 
     @property
     def resolution(self) -> Resolution | None: ...
-
-    def offset(self, u: Array) -> Array: ...
-    def coordinate(self, offset: Array) -> Array: ...
-    def slope(self, u: Array) -> Array: ...
 
 
 def continued(u: Array, values: Array, decay: float) -> tuple[float, float]:
@@ -51,22 +40,14 @@ def continued(u: Array, values: Array, decay: float) -> tuple[float, float]:
     return part, abs(float(values[0]) / max(seen, 1e-6) - part)
 
 
-class Tabulated(Marginal):
+class Tabulated(Piecewise):
     """The marginal of one axis of a `Grid`. Its moments exist below the order `tail_index`."""
 
-    smallest_tail = 1e-15
+    axis: Axis
 
     def __init__(self, grid: Grid, which: int, axis: Axis, tail_index: float) -> None:
-        self.axis, self.tail_index = axis, tail_index
-        self.edges, self._errors = grid.edges[which], grid.errors[which]
-        self._values = grid.marginal(which)
-        by_panel = chebyshev.by_panel(self._values)
-        self._half_widths = np.diff(self.edges) / 2
-        self._series = by_panel @ chebyshev.TO_SERIES
-        self._integral = by_panel @ chebyshev.TO_INTEGRAL * self._half_widths[:, None]
-        self._mass = np.maximum(self._integral.sum(axis=1), 0)
-        self._below = np.cumsum(self._mass) - self._mass
-        self._above = np.cumsum(self._mass[::-1])[::-1]
+        self.tail_index, self._errors, self._values = tail_index, grid.errors[which], grid.marginal(which)
+        super().__init__(grid.edges[which], chebyshev.by_panel(self._values), axis)
         with np.errstate(all="ignore"):
             mass_beyond = self._beyond(np.ones_like, (math.inf, math.inf))[1]
         if mass_beyond > MAX_MASS_BEYOND:
@@ -74,9 +55,6 @@ class Tabulated(Marginal):
                 "The distribution is so diffuse that part of its mass lies beyond the range of double "
                 "precision. Use more data or a prior with lighter tails."
             )
-
-    def support(self) -> tuple[float, float]:
-        return self.axis.support
 
     def landmarks(self) -> Array:
         if self.axis.resolution is None:
@@ -86,43 +64,6 @@ class Tabulated(Marginal):
         u = chebyshev.by_panel(chebyshev.nodes(self.edges))[smooth & (self._mass > 100 * self.smallest_tail)]
         u[:, [0, -1]] += 8 * self.axis.resolution(u[:, [0, -1]]) * [1, -1]
         return np.unique(self.axis.origin + self.axis.offset(u))
-
-    def _pdf(self, x: Array) -> Array:
-        u = self.axis.coordinate(x - self.axis.origin)
-        inside = (x >= self.axis.support[0]) & (x <= self.axis.support[1])
-        inside &= np.abs(u - np.clip(u, self.edges[0], self.edges[-1])) < 1e-12
-        return np.where(inside, self._density(u) / self.axis.slope(u), 0.0)
-
-    def _density(self, u: Array) -> Array:
-        return np.asarray(np.maximum(chebyshev.evaluate(self._series, *chebyshev.locate(self.edges, u)), 0))
-
-    def _tail(self, x: Array, upper: bool) -> Array:
-        return self.tail_at(self.axis.coordinate(x - self.axis.origin), upper)
-
-    def tail_at(self, u: Array, upper: bool) -> Array:
-        """The probability below a coordinate, or above it."""
-        panel, place = chebyshev.locate(self.edges, u)
-        part = chebyshev.evaluate(self._integral, panel, place)
-        tail = self._above[panel] - part if upper else self._below[panel] + part
-        return np.where(u <= self.edges[0], upper, np.where(u >= self.edges[-1], not upper, tail))
-
-    def _quantile(self, tail: Array, upper: bool) -> Array:
-        if upper:
-            panel = np.maximum(np.searchsorted(-self._above, -tail, side="right") - 1, 0)
-            part = self._above[panel] - tail
-        else:
-            panel = np.searchsorted(self._below, tail, side="right") - 1
-            part = tail - self._below[panel]
-
-        def miss_and_slope(place: Array, which: Array) -> tuple[Array, Array]:
-            at = panel[which]
-            miss = chebyshev.evaluate(self._integral, at, place) - part[which]
-            return miss, chebyshev.evaluate(self._series, at, place) * self._half_widths[at]
-
-        start = np.clip(np.nan_to_num(2 * part / self._mass[panel] - 1), -1, 1)
-        place = solve_increasing(miss_and_slope, start, -np.ones_like(start), np.ones_like(start))
-        u = self.edges[panel] + (place + 1) * self._half_widths[panel]
-        return np.asarray(np.clip(self.axis.origin + self.axis.offset(u), *self.axis.support))
 
     def rule(self, standardised: Callable[[Array], tuple[Array, Array]] | None = None) -> tuple[Array, Array]:
         """Coordinates and weights for averaging a smooth function over this distribution.

@@ -1,0 +1,1 @@
+"""The exact posterior of any small model, from its log density alone."""

@@ -1,0 +1,112 @@
+"""Our own maps from unbounded coordinates to the parameters that quadrature covers."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from truepost.analytic.automatic.layout import Layout
+from truepost.cases.parameters import Domain
+from truepost.cases.validation import Array
+
+# Squares and reciprocals of values within this range stay within a double's.
+MAX_VALUE = 1e120
+
+
+class Chart:
+    """Each coordinate moves one column between bounds that only earlier ones set.
+
+    So the first coordinate alone fixes the first column, whose marginal is that of the outermost integral.
+    """
+
+    def __init__(self, layout: Layout, columns: Sequence[int], first: int | None = None) -> None:
+        self.layout = layout
+
+        def rank(at: int) -> tuple[int, int]:
+            group = layout.groups.get(at)
+            if first is not None and first in (group.columns if group else [at]):
+                return 0, abs(at - first)
+            # A location given its scale is nearly normal, which makes the innermost integrals cheap.
+            return 1 if group or self._bounded(at) else 2, at
+
+        self.columns = sorted(columns, key=rank)
+        self._implied = {
+            at: [own for own in self.columns if own in group.columns][:-1]
+            for group in set(layout.groups.values())
+            if group.domain is not Domain.ORDERED and group.columns[0] in self.columns
+            for at in [max(group.columns, key=self.columns.index)]
+        }
+        self.free = [at for at in self.columns if at not in self._implied]
+        self.dimension = len(self.free)
+
+    def _bounded(self, at: int) -> bool:
+        return bool(np.isfinite([self.layout.low[at], self.layout.high[at]]).any())
+
+    def bounded(self, axis: int) -> bool:
+        at = self.free[axis]
+        earlier = self.layout.groups[at].columns if at in self.layout.groups else ()
+        ordered = self.layout.owners[at].domain is Domain.ORDERED
+        return self._bounded(at) or (ordered and any(own in earlier for own in self.free[:axis]))
+
+    def meaning(self, axis: int) -> Hashable:
+        """Equal in charts whose coordinates on that axis are the same thing."""
+        group = self.layout.groups.get(self.free[axis])
+        return self.free[axis], frozenset(group.columns if group else ()) & set(self.free[:axis])
+
+    def _bounds(self, rows: Array) -> Iterator[tuple[int, int, Any, Any]]:
+        """The axis, column and bounds of each coordinate. Those of one may read the columns before it."""
+        for axis, at in enumerate(self.free):
+            low, high, group = self.layout.low[at], self.layout.high[at], self.layout.groups.get(at)
+            earlier = [own for own in self.free[:axis] if group and own in group.columns]
+            if group and earlier and group.domain is Domain.SIMPLEX:
+                high = np.maximum(1 - rows[:, earlier].sum(axis=1), 0)
+            elif group and earlier and group.domain is Domain.ORDERED:
+                low, high = (rows[:, at - 1], high) if at - 1 in earlier else (low, rows[:, at + 1])
+            yield axis, at, low, high
+
+    def fill(self, rows: Array, u: Array) -> tuple[Array, Array]:
+        """Write the columns. Return the log Jacobian, and the error that rounding near a bound leaves in it."""
+        log_slope, rounding = np.zeros(len(u)), np.zeros(len(u))
+        for axis, at, low, high in self._bounds(rows):
+            rows[:, at], slope = constrained(u[:, axis], low, high)
+            log_slope += np.log(slope)
+            if self.bounded(axis):
+                rounding += np.where(slope < 1 / MAX_VALUE, np.inf, 2e-16 * np.abs(rows[:, at]) / slope)
+            rounding[~(np.abs(rows[:, at]) < MAX_VALUE)] = np.inf
+        for at, others in self._implied.items():
+            simplex = self.layout.owners[at].domain is Domain.SIMPLEX
+            rows[:, at] = simplex - rows[:, others].sum(axis=1)
+            if simplex:
+                rounding += 2e-16 / np.maximum(rows[:, at], 0)
+        return log_slope, rounding
+
+    def coordinates(self, rows: Array) -> Array:
+        """NaN or infinite for a row that is not inside the bounds."""
+        u = np.empty((len(rows), self.dimension))
+        for axis, at, low, high in self._bounds(rows):
+            u[:, axis] = unconstrained(rows[:, at], low, high)
+        return u
+
+
+def constrained(u: Array, low: Any, high: Any) -> tuple[Array, Array]:
+    """An increasing map onto the range between the bounds, and its slope."""
+    below, above = _finite(low), _finite(high)
+    if below and above:
+        width, near = high - low, expit(-np.abs(u))
+        return np.where(u < 0, low + width * near, high - width * near), width * near * (1 - near)
+    if below or above:
+        distance = np.exp(u if below else -u)
+        return (low + distance if below else high - distance), distance
+    return u, np.ones_like(u)
+
+
+def unconstrained(x: Array, low: Any, high: Any) -> Array:
+    below, above = _finite(low), _finite(high)
+    if not (below or above):
+        return x
+    return np.asarray((np.log(x - low) if below else 0) - (np.log(high - x) if above else 0))
+
+
+def _finite(bound: Any) -> bool:
+    return bool(np.ndim(bound) or np.isfinite(bound))

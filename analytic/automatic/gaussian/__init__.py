@@ -1,0 +1,1 @@
+"""A block of variables that is Gaussian given the others, found and integrated out."""

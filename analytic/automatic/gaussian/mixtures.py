@@ -1,0 +1,124 @@
+"""Marginals of sums of the block's variables: mixtures of normals over the other parameters."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from truepost.analytic.automatic.gaussian.block import Block, Conditional
+from truepost.analytic.automatic.guide import first_spans
+from truepost.analytic.automatic.layout import batches
+from truepost.analytic.automatic.lines.adaptive import Integration
+from truepost.analytic.automatic.lines.breaks import Samples
+from truepost.analytic.automatic.marginal import MAX_ERROR, LineMarginal
+from truepost.analytic.automatic.nested import radius
+from truepost.analytic.automatic.quadrature import Quadrature
+from truepost.cases.errors import AccuracyError
+from truepost.cases.validation import Array
+
+# Nodes for each piece, and pieces for each panel. Each rule is the check of the next.
+RULES = ((9, 1), (12, 1), (16, 1), (12, 2), (14, 3), (14, 5), (14, 9), (14, 16), (14, 30))
+# Nodes times outputs, which bounds the memory.
+MAX_COMPONENTS = 40_000_000
+_TOLERANCE = 3e-8
+_GUESSES = 40
+
+type Sums = Callable[[Array, Conditional], tuple[Array, Array, Array, Array]]
+"""From rows and the block given them: the outputs' means as (row, output), then terms for `Factor.variances`."""
+
+
+@dataclass(frozen=True)
+class _Mixture:
+    """Arrays are (output, node)."""
+
+    weights: Array
+    means: Array
+    precisions: Array
+
+    def log_density(self, output: Array, x: Array) -> Array:
+        found, scales = np.empty(x.shape), np.log(self.weights / math.sqrt(math.tau))
+        for own in np.unique(output):
+            z = np.subtract.outer(x[output == own], self.means[own])
+            z *= z
+            z *= -self.precisions[own] / 2
+            z += scales + np.log(self.precisions[own]) / 2
+            top = z.max(axis=-1)
+            z -= top[..., None]
+            # Underflow is slow.
+            found[output == own] = top + np.log(np.exp(np.maximum(z, -60, out=z), out=z).sum(axis=-1))
+        return found
+
+
+def mixture_marginals(quadrature: Quadrature, block: Block, sums: Sums, count: int) -> list[LineMarginal]:
+    """The rule over the other parameters is refined until every output's marginal stops changing."""
+    found: dict[int, LineMarginal] = {}
+    coarse = None
+    for order, pieces in RULES:
+        rows, weights = quadrature.rule(order, pieces)
+        if len(rows) * count > MAX_COMPONENTS:
+            break
+        fine = _mixture(quadrature, block, sums, rows, weights, count)
+        if coarse is not None:
+            left = np.setdiff1d(np.arange(count), list(found))
+            # A few outputs show whether the rule is near enough to be worth trying on all.
+            for outputs in np.split(left[np.argsort(-_change(fine, coarse, left))], [2]):
+                marginals = _marginals(fine, coarse, outputs, quadrature.error) if outputs.size else []
+                last = (order, pieces) == RULES[-1]
+                good = {at: own for at, own in zip(outputs, marginals, strict=True) if _accurate(own, last or pieces > 4)}
+                found |= good
+                if not good:
+                    break
+            if len(found) == count:
+                return [found[at] for at in range(count)]
+        coarse = fine
+    raise AccuracyError("The Gaussian block moves too fast with the other parameters for its marginals to reach 1e-6.")
+
+
+def _accurate(marginal: LineMarginal, lenient: bool) -> bool:
+    return marginal.error_bound <= MAX_ERROR and (lenient or marginal.has_moments)
+
+
+def _mixture(quadrature: Quadrature, block: Block, sums: Sums, rows: Array, weights: Array, count: int) -> _Mixture:
+    means, variances = np.empty((2, len(rows), count))
+    quadrature.integrand.work.add(len(rows) * (block.cost + 20 * count))
+    for chunk in batches(len(rows), (len(block.pattern.core) + 10) * count // 4 + 1):
+        for part, given in block.conditionals(rows[chunk]):
+            means[chunk][part], *terms = sums(rows[chunk][part], given)
+            variances[chunk][part] = given.factor.variances(*terms, count)  # type: ignore[call-arg]
+    sound = (np.isfinite(means) & (variances > 0) & np.isfinite(variances)).all(axis=1)
+    if weights[~sound].sum() > 1e-10:
+        raise AccuracyError("The Gaussian block can't be evaluated everywhere that the posterior has mass.")
+    return _Mixture(weights[sound] / weights.sum(), means[sound].T.copy(), 1 / variances[sound].T.copy())
+
+
+def _change(fine: _Mixture, coarse: _Mixture, outputs: Array) -> Array:
+    heaviest = np.argmax(fine.weights)
+    x = fine.means[outputs, heaviest, None] + np.array([-3, 0, 3]) / np.sqrt(fine.precisions[outputs, heaviest, None])
+    return np.asarray(np.abs(fine.log_density(outputs, x) - coarse.log_density(outputs, x)).max(axis=1))
+
+
+def _marginals(fine: _Mixture, coarse: _Mixture, outputs: Array, doubt: float) -> list[LineMarginal]:
+    def sample(line: Array, u: Array, tolerance: Array, hints: Array) -> Samples:
+        values = fine.log_density(outputs[line], u)
+        return Samples(u, values, np.abs(values - coarse.log_density(outputs[line], u)) + 1e-15, hints)
+
+    # Components at even steps of the weight, heaviest first, show where each mixture has modes.
+    by_weight = np.argsort(-fine.weights)
+    steps = np.searchsorted(np.cumsum(fine.weights[by_weight]), np.arange(_GUESSES) / _GUESSES)
+    shown = partial(np.take, indices=by_weight[np.unique(steps)], axis=1)
+    means, sds = shown(fine.means[outputs]), shown(fine.precisions[outputs]) ** -0.5
+    centre = np.median(means, axis=1, keepdims=True)
+    whole = np.hypot(np.median(sds, axis=1, keepdims=True), np.median(np.abs(means - centre), axis=1, keepdims=True))
+    means, sds, tolerance = np.hstack([centre, means]), np.hstack([whole, sds]), np.full(len(outputs), _TOLERANCE)
+    line = np.repeat(np.arange(len(outputs)), means.shape[1])
+    spans = first_spans(line, means.ravel(), sds.ravel(), radius(tolerance, 0.5))
+    solution = Integration(sample, tolerance, 24, 0.5, keep=True).solve(*spans, np.empty((len(outputs), 0)))
+    bounds = np.searchsorted(solution.panels.line, np.arange(len(outputs) + 1))
+    # A mixture's mass is 1, so any that the line missed shows.
+    missed = np.abs(solution.lines.log_mass - math.log(fine.weights.sum()))
+    return [
+        LineMarginal(solution.panels[start:end], (-math.inf, math.inf), beyond, doubt + 100 * own * (own > 1e-8))
+        for start, end, beyond, own in zip(bounds[:-1], bounds[1:], solution.beyond, missed, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""Adaptive quadrature of many one-dimensional densities at once."""

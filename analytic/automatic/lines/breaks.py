@@ -1,0 +1,93 @@
+"""Closes in on a kink, a step or an end of the support, which halving a panel would take 30 rounds to reach."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from truepost.analytic.automatic.lines.panels import Rows, Spans
+from truepost.cases.validation import Array
+
+_PLACES = np.linspace(0, 1, 13)
+_MAX_ROUNDS = 24
+# Each round narrows a bracket four to six times. A fourth difference then falls by that much at a kink, and by
+# 256 times or more where the function is smooth.
+_SMOOTH_FALL = 60
+# A singularity this near a panel's end is taken to be at the end, where cutting it out would leave it in place.
+_AT_THE_END = 0.03
+
+
+@dataclass
+class Samples(Rows):
+    """Values along lines, as (row, point)."""
+
+    u: Array
+    values: Array
+    errors: Array
+    """Relative. An infinite one marks a value that is not known."""
+    hints: Array
+    """What each evaluation learnt that helps one nearby, on a last axis."""
+
+    def nearest_hints(self, u: Array) -> Array:
+        if not self.hints.shape[-1]:
+            return np.empty((*u.shape, 0))
+        distances = np.abs(u[:, :, None] - self.u[:, None, :]) + np.where(self.values > -np.inf, 0, np.inf)[:, None]
+        return np.take_along_axis(self.hints, np.argmin(distances, axis=2)[..., None], axis=1)
+
+    def columns(self, chosen: Array) -> "Samples":
+        rows = np.arange(len(self))[:, None]
+        return Samples(*(own[rows, chosen] for own in vars(self).values()))
+
+
+class Sampler(Protocol):
+    def __call__(self, line: Array, u: Array, tolerance: Array, hints: Array) -> Samples: ...
+
+
+@dataclass
+class Brackets(Rows):
+    """Where each search ended, as places in the span that it was given."""
+
+    start: Array
+    end: Array
+    roughness: Array
+    """How far the log density may be from a straight line within the bracket. NaN where it has no break."""
+
+
+def locate(
+    sample: Sampler, spans: Spans, start: Array, end: Array, near: Samples, tolerance: Array, log_slack: Array
+) -> tuple[Brackets, Samples]:
+    """The roughest place between `start` and `end` of each span, and the samples at its two ends.
+
+    A search stops once the mass that is in doubt within its bracket is under exp(`log_slack`).
+    """
+    found = Brackets(start.copy(), end.copy(), np.zeros(len(spans)))
+    ends = near.columns(np.zeros((len(spans), 2), int))
+    going = np.arange(len(spans))
+    for _ in range(_MAX_ROUNDS):
+        places = found.start[going, None] + (found.end - found.start)[going, None] * _PLACES
+        u = spans[going].at(places)
+        near = sample(spans.line[going], u, tolerance[going], near.nearest_hints(u))
+        empty = near.values == -np.inf
+        differences = np.abs(np.diff(np.where(empty, 0, near.values), 4))
+        centre = np.argmax(differences, axis=1) + 2
+        pair = np.column_stack([np.where(centre == 2, 0, centre - 1), np.where(centre == 10, 12, centre + 1)])
+        steps = np.where(empty[:, 1:] != empty[:, :-1], np.maximum(near.values[:, 1:], near.values[:, :-1]), -np.inf)
+        edge = steps.max(axis=1) > -np.inf
+        pair[edge] = np.argmax(steps[edge], axis=1)[:, None] + [0, 1]
+        roughness = np.where(edge, 1, differences.max(axis=1))
+        smooth = ~edge & (_SMOOTH_FALL * roughness <= np.minimum(found.roughness[going], 1e300))
+        found.start[going], found.end[going] = np.take_along_axis(places, pair, axis=1).T
+        latest = near.columns(pair)
+        for name, values in vars(latest).items():
+            getattr(ends, name)[going] = values
+        width = latest.u[:, 1] - latest.u[:, 0]
+        doubt = latest.values.max(axis=1) + np.log(width * np.minimum(roughness, 1))
+        # Where values stop being known, the exact place makes no difference.
+        tight = (doubt < log_slack[going]) | (np.isinf(latest.errors).any(axis=1) & (width < 1e-3 * np.ptp(u)))
+        tight |= width < 32 * np.spacing(np.abs(latest.u).max(axis=1))
+        smooth |= ~edge & ((found.end[going] < _AT_THE_END) | (found.start[going] > 1 - _AT_THE_END))
+        found.roughness[going] = np.where(smooth, np.nan, roughness)
+        near, going = near[~(smooth | tight)], going[~(smooth | tight)]
+        if not going.size:
+            break
+    return found, ends

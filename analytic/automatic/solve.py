@@ -1,0 +1,174 @@
+"""Finds a model's structure, and integrates it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from truepost.analytic.automatic.charts import Chart
+from truepost.analytic.automatic.gaussian.block import MAX_BLOCK, Block, Conditional
+from truepost.analytic.automatic.gaussian.detection import find_block
+from truepost.analytic.automatic.gaussian.mixtures import mixture_marginals
+from truepost.analytic.automatic.gaussian.proof import NotGaussianError, prove
+from truepost.analytic.automatic.integrand import Integrand
+from truepost.analytic.automatic.layout import Layout
+from truepost.analytic.automatic.lines.panels import sum_by_line
+from truepost.analytic.automatic.quadrature import Quadrature
+from truepost.analytic.automatic.search import Modes, climb, find_modes
+from truepost.analytic.automatic.soundness import noise_of, refuse_improper
+from truepost.analytic.automatic.starts import count_for, starting_rows, with_density
+from truepost.analytic.automatic.states import Box
+from truepost.analytic.distributions.base import Marginal
+from truepost.analytic.distributions.discrete import Finite
+from truepost.cases.errors import AccuracyError, ImproperPosteriorError, InputError, ReachError, listed
+from truepost.cases.progress import report
+from truepost.cases.validation import Array
+
+MAX_CONTINUOUS, MAX_BESIDE_A_BLOCK = 4, 3
+# More climbs where values are cheap.
+MIN_CLIMBS, MAX_CLIMBS, _CLIMB_WORK = 10, 64, 5e4
+
+
+@dataclass(frozen=True)
+class Solved:
+    quadrature: Quadrature
+    box: Box
+    block: Block | None
+    marginals: dict[int, Marginal]
+    """By column."""
+    starts: Array
+    """The rows beyond the usual ones that the search took."""
+
+
+def solve(layout: Layout, extra: Array) -> Solved:
+    """The search also starts from every row of `extra`."""
+    report("Finding the model's structure")
+    rng, count = np.random.default_rng(0), np.count_nonzero(layout.free & ~layout.integer)
+    if count > MAX_BLOCK + MAX_BESIDE_A_BLOCK:
+        raise ReachError(f"the model has {count:,} continuous parameters, and a Gaussian block at most {MAX_BLOCK:,}")
+    rows = np.vstack([extra, starting_rows(layout, rng)])
+    box, problem = Box.around(layout, rows), None
+    usable = probes = with_density(layout, rows[: len(extra) + 200]) if count else rows[:0]
+    if count > MAX_CONTINUOUS and len(usable) < 2:
+        usable = probes = _inside_the_support(layout, rows, box, rng)
+    outside = np.flatnonzero(layout.free & ~layout.integer)
+    # A block that fails its proof leaves rows from the bulk, which tell its variables apart better than the starts.
+    for _ in range(2 if len(usable) > 1 else 0):
+        columns = find_block(layout, probes, MAX_BESIDE_A_BLOCK, bounded=False)
+        if count > MAX_CONTINUOUS and len(np.setdiff1d(outside, columns)) > MAX_BESIDE_A_BLOCK:
+            columns = find_block(layout, probes, MAX_BESIDE_A_BLOCK, bounded=True)
+        if not columns.size or len(others := np.setdiff1d(outside, columns)) > MAX_BESIDE_A_BLOCK:
+            problem = problem or _out_of_reach(layout, columns)
+            break
+        if count - len(others) > MAX_BLOCK:
+            raise ReachError(f"the Gaussian block has {count - len(others):,} variables, and the limit is {MAX_BLOCK:,}")
+        try:
+            return _solved(layout, Block(layout, columns, usable), rows, box, extra, rng)
+        except NotGaussianError as found:
+            problem, probes = found, with_density(layout, found.rows)
+        except AccuracyError as found:
+            problem = found
+            break
+    if count > MAX_CONTINUOUS:
+        assert problem is not None
+        raise problem
+    return _solved(layout, None, rows, box, extra, rng)
+
+
+def _inside_the_support(layout: Layout, rows: Array, box: Box, rng: np.random.Generator) -> Array:
+    rows = rows.copy()
+    rows[:, layout.integer] = rng.integers(box.low, box.high + 1, (len(rows), len(box.low)))
+    if len(usable := with_density(layout, rows)) < 2:
+        raise _no_density()
+    return usable
+
+
+def _no_density() -> InputError:
+    return AccuracyError(
+        "The log density is −inf or NaN at every point tried: draws of the prior, and others on all scales. Check the "
+        "data against the likelihood's support, or give the model a start that has a density (initval=)."
+    )
+
+
+def _out_of_reach(layout: Layout, block: Array) -> ReachError:
+    continuous = np.flatnonzero(layout.free & ~layout.integer)
+    others = np.setdiff1d(continuous, block)
+    gaussian = (
+        f"{listed(layout.names(block))} may be Gaussian, but only given {len(others)} others "
+        f"({listed(layout.names(others))}), and the limit is {MAX_BESIDE_A_BLOCK}"
+        if block.size
+        else f"no block of them is Gaussian given {MAX_BESIDE_A_BLOCK} others or fewer"
+    )
+    return ReachError(f"the model has {len(continuous)} continuous parameters, and quadrature takes {MAX_CONTINUOUS}; {gaussian}")
+
+
+def _solved(layout: Layout, block: Block | None, rows: Array, box: Box, extra: Array, rng: np.random.Generator) -> Solved:
+    chart = Chart(layout, np.setdiff1d(np.flatnonzero(~layout.integer), block.columns if block else []).tolist())
+    density = block.log_mass if block else lambda own: (layout.log_density(own), np.zeros(len(own)))
+    integrand = Integrand(layout, chart, box.states, density, block.cost if block else layout.joint.cost)
+    integrand, box, modes = _searched(integrand, box, rows, extra, rng)
+    if not len(modes):
+        if block and with_density(layout, rows[:200]).size:
+            raise _unidentified(block, rows)
+        raise _no_density()
+    bulk = _around(integrand, modes, rng)
+    gap = prove(block, bulk, rows, rng) if block else 0.0
+    if chart.dimension:
+        refuse_improper(integrand, modes, rng)
+        gap += noise_of(integrand, modes, rng)
+    quadrature = Quadrature(replace(integrand, noise=gap), modes)
+    marginals: dict[int, Marginal] = dict(quadrature.marginals)
+    mass = np.exp(quadrature.log_masses - quadrature.log_evidence).reshape(box.shape)
+    for axis, column in enumerate(np.flatnonzero(layout.integer)):
+        own = mass.sum(axis=tuple(np.delete(np.arange(mass.ndim), axis)))
+        marginals[column] = Finite(own, box.low[axis] + np.arange(len(own)), (layout.low[column], layout.high[column]))
+    if block:
+        report("Mixing the Gaussian block's marginals")
+        nodes, weights = quadrature.rule(9, 1)
+        prove(block, nodes[rng.choice(len(nodes), 64, p=weights**0.25 / (weights**0.25).sum())], rows, rng)
+        mixtures = mixture_marginals(quadrature, block, partial(_own_sums, block), len(block.columns))
+        for column, mixture in zip(block.columns, mixtures, strict=True):
+            if mixture.cdf(layout.low[column]) + mixture.sf(layout.high[column]) > 1e-10:
+                raise ReachError(f"{layout.labels[column]} would be Gaussian, but its bounds cut into its posterior")
+            marginals[column] = mixture
+    return Solved(quadrature, box, block, marginals, extra)
+
+
+def _searched(
+    integrand: Integrand, box: Box, rows: Array, extra: Array, rng: np.random.Generator
+) -> tuple[Integrand, Box, Modes]:
+    """The modes of every state, in a box that has grown to hold the integers' mass."""
+    report("Searching for modes")
+    while True:
+        states, size = len(integrand.states), integrand.chart.dimension
+        u = integrand.chart.coordinates(rows[len(extra) :][: max(count_for(integrand.cost), 1) if size else 1])
+        climbs = np.clip(size * _CLIMB_WORK / integrand.cost, MIN_CLIMBS, MAX_CLIMBS) / np.sqrt(states)
+        modes = find_modes(integrand, u[np.isfinite(u).all(axis=1)], max(int(climbs), 1), rng)
+        if len(extra) and size:
+            modes = Modes.joined([modes, climb(integrand, box.state_of(extra), integrand.chart.coordinates(extra))])
+            modes = modes.distinct()
+        if not box.shape or (grown := box.grown(sum_by_line(modes.state, modes.log_mass, states))) is None:
+            return integrand, box, modes
+        integrand, box = replace(integrand, states=grown.states), grown
+
+
+def _around(integrand: Integrand, modes: Modes, rng: np.random.Generator) -> Array:
+    weights = np.exp(modes.log_mass - modes.log_mass.max())
+    modes = modes[rng.choice(len(modes), 32, p=weights / weights.sum())]
+    u = modes.u + (modes.axes @ rng.standard_normal((*modes.u.shape, 1)))[..., 0]
+    return integrand.rows(modes.state, u)[0]
+
+
+def _unidentified(block: Block, rows: Array) -> InputError:
+    return ImproperPosteriorError(
+        f"The posterior is improper: neither the data nor the prior fix every combination of "
+        f"{listed(block.layout.names(block.columns))}. Give them proper priors."
+    )
+
+
+def _own_sums(block: Block, rows: Array, given: Conditional) -> tuple[Array, Array, Array, Array]:
+    """The block's columns as sums of its variables."""
+    terms = sparse.coo_array(block.filled(0 * rows[:1], np.eye(block.size)[None])[0][:, block.columns])
+    means = block.filled(rows, given.mean.T[:, None])[:, 0, block.columns]
+    return means, terms.row, terms.col, np.repeat(terms.data[:, None], len(rows), axis=1)

@@ -1,0 +1,65 @@
+"""Refuses a posterior that has no finite mass, or whose density is noise."""
+
+import numpy as np
+
+from truepost.analytic.automatic.integrand import Integrand
+from truepost.analytic.automatic.search import Modes, conditioning
+from truepost.cases.errors import AccuracyError, ImproperPosteriorError, listed
+from truepost.cases.validation import Array
+
+MAX_NOISE = 3e-7
+_RAYS = 64
+_ADVICE = "Give it a proper prior."
+
+
+def refuse_improper(integrand: Integrand, modes: Modes, rng: np.random.Generator) -> None:
+    """Follow rays from the main mode. Along almost every one, a proper density has a finite integral."""
+    top, chart, layout = modes[[np.argmax(modes.log_mass)]], integrand.chart, integrand.layout
+    size = chart.dimension
+    bounded = np.array([chart.bounded(axis) for axis in range(size)])
+    widths = np.linalg.norm(top.axes[0], axis=1)
+    along = np.vstack([np.eye(size), -np.eye(size)]) * np.where(bounded, 1, widths)
+    slanted = np.vstack([top.u, rng.standard_normal((_RAYS, size)) @ top.axes[0].T]) * ~bounded
+    directions = np.vstack([along, slanted]) if np.count_nonzero(~bounded) > 1 else along
+    # A coordinate with a bound is a logarithm already, and starts from its middle if the climb ran away.
+    logarithmic = (directions != 0) @ bounded
+    distances = np.where(logarithmic[:, None], 1.5 ** np.arange(3, 15), 1e2 * 30.0 ** np.arange(12))
+    points = np.where(bounded & (directions != 0), np.clip(top.u, -20, 20), top.u)[:, None]
+    points = points + distances[..., None] * directions[:, None]
+    found = integrand(np.repeat(top.state, distances.size), points.reshape(-1, size))
+    for direction, steps, values, errors in zip(directions, distances, *np.reshape(found, (2, *distances.shape)), strict=True):
+        steps, values, errors = (own[errors < 1e-4 + 1e-9 * np.abs(values)][-3:] for own in (steps, values, errors))
+        is_log = bool(bounded @ (direction != 0))
+        rise = np.diff(values if is_log else values + np.log(steps))
+        if len(steps) == 3 and direction.any() and (rise >= -1e-4 - 2 * errors.max()).all():
+            moving = np.flatnonzero(direction)
+            names = listed(layout.labels[chart.free[axis]] for axis in moving)
+            if len(moving) > 1:
+                where = f"as {names} grow together. Are the data separated? Give them proper priors."
+            else:
+                limit = (layout.high if direction.sum() > 0 else layout.low)[chart.free[moving[0]]]
+                where = f"as {names} goes to {limit:g}. {_ADVICE}"
+            raise ImproperPosteriorError(f"The posterior is improper: its mass has no end {where}")
+    if not conditioning(top.axes)[0] < 1e10:
+        raise ImproperPosteriorError(
+            f"The posterior is improper, or too nearly so: the model does not tell "
+            f"{listed(layout.names(chart.free))} apart. Give them proper priors."
+        )
+
+
+def noise_of(integrand: Integrand, modes: Modes, rng: np.random.Generator) -> float:
+    """The sd of what rounding, or anything else, adds to the log density in the bulk, beyond what is allowed for."""
+    top, size = modes[[np.argmax(modes.log_mass)]], integrand.chart.dimension
+    centres, directions = rng.standard_normal((2, 12, 1, size))
+    # Over steps this short a smooth function has no sixth difference. A kink spoils few of the points.
+    points = top.u + (centres + 1e-3 * np.arange(7)[:, None] * directions) @ top.axes[0].T
+    values, errors = np.reshape(integrand(np.repeat(top.state, 84), points.reshape(-1, size)), (2, 12, 7))
+    sizes: Array = np.abs(np.diff(values, 6)[:, 0]) / np.sqrt(924) - errors.max(axis=1)
+    noise = 1.5 * max(float(np.median(sizes[np.isfinite(sizes)])) if np.isfinite(sizes).any() else 0, 0)
+    if noise > MAX_NOISE:
+        where = integrand.layout.place(integrand.rows(top.state, top.u)[0][0], integrand.chart.free)
+        raise AccuracyError(
+            f"The log density is noise at the level of {noise:.1g} near {where}, so no answer can be good to 1e-6. "
+            "The usual causes are float32, data far from 0, and a nearly singular matrix."
+        )
+    return noise

@@ -1,0 +1,158 @@
+"""A model's log density in its parameters' own space. None of PyMC's transforms or Jacobians enters it."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions import transforms
+from pymc.logprob.basic import conditional_logp
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph import Constant, ancestors, graph_inputs, graph_replace, rewrite_graph
+from pytensor.tensor.random.type import RandomType
+
+from truepost.cases.errors import InputError, ReachError
+from truepost.cases.joint import Deterministic, JointDensity
+from truepost.cases.parameters import Domain, Parameter
+from truepost.cases.validation import Array, Point
+from truepost.models.batching import batched, has_loop, unchecked
+from truepost.models.build import has_proper_prior
+from truepost.models.own.prior_draws import PriorDraws
+from truepost.models.own.supports import continuous_support, integer_bounds, steps_of
+
+# The first so many values go through NumPy. That is about what compiling costs, so a refusal never waits for it.
+VALUES_BEFORE_COMPILING = 5e6
+
+
+def joint_density(model: pm.Model) -> JointDensity:
+    """It holds the model's data as they are now, whatever ``pm.set_data`` does later."""
+    if not model.free_RVs:
+        raise InputError("The model has no free variables, so it has no posterior.")
+    graph = _Graph(model)
+    return JointDensity(
+        [graph.parameter(variable) for variable in model.free_RVs],
+        graph.log_density,
+        graph.draws,
+        graph.gradient,
+        graph.deterministics(),
+        graph.cost,
+        has_proper_prior(model),
+    )
+
+
+class _Graph:
+    def __init__(self, model: pm.Model) -> None:
+        self._model, self.draws, self._spent = model, PriorDraws(model), 0.0
+        self._values = {
+            own.name: pt.tensor(own.name, dtype=own.dtype, shape=self.draws.start[own.name].shape) for own in model.free_RVs
+        }
+        self._given = {own: own.type.filter_variable(self._values[own.name]) for own in model.free_RVs}
+        self._given |= {own: model.rvs_to_values[own] for own in model.observed_RVs}
+        self._terms = dict(zip(self._given, map(conditional_logp(self._given).get, self._given.values()), strict=True))
+        terms = [*self._terms.values(), *self._valued(model.potentials), *map(self._constraint, model.free_RVs)]
+        self._logp = unchecked(self._frozen(pt.add(0.0, *(pt.sum(own, dtype="float64") for own in terms))))
+        if _is_random(self._logp):
+            raise ReachError("the log density is itself random, as with minibatches or a simulator")
+        sizes = [np.size(own.data) for own in graph_inputs([self._logp]) if isinstance(own, Constant)]
+        largest = max([*sizes, *(own.size for own in self.draws.start.values())])
+        self.cost = 10 + largest * (5 if has_loop([self._logp]) else 1)
+        self._functions: dict[Any, Callable[..., list[Array]]] = {}
+
+    def _valued(self, graphs: Sequence[Any]) -> list[Any]:
+        return [self._given[own] if own in self._given else graph_replace(own, self._given, strict=False) for own in graphs]
+
+    @staticmethod
+    def _frozen(graph: Any) -> Any:
+        data = (own for own in graph_inputs([graph]) if isinstance(own, SharedVariable))
+        fixed = {own: own.type.filter_variable(own.get_value()) for own in data if not isinstance(own.type, RandomType)}
+        return graph_replace(graph, fixed) if fixed else graph
+
+    def _constraint(self, variable: Any) -> Any:
+        value, step = self._values[variable.name], (steps_of(self._model.rvs_to_transforms[variable]) or [None])[-1]
+        if isinstance(step, transforms.Ordered) and not step.ascending:
+            return pt.switch(pt.diff(value) < 0, 0.0, -np.inf)
+        if isinstance(step, transforms.ZeroSumTransform):
+            # PyMC's density is for the plane's own area, and ours for all entries but the last.
+            return pt.constant(math.log(value.type.shape[-1]) / 2 * math.prod(value.type.shape[:-1]))
+        return pt.constant(0.0)
+
+    def _declared(self, name: str, shape: tuple[int, ...], **rest: Any) -> Parameter:
+        dims, coords = self._model.named_vars_to_dims.get(name) or [None] * len(shape), {}
+        for axis, (dim, size) in enumerate(zip(dims, shape, strict=True)):
+            labels = self._model.coords.get(dim) or ()
+            usable = len(set(map(str, labels))) == len(labels) == size
+            coords[dim if dim and dim not in coords else f"{name}_dim_{axis}"] = labels if usable else range(size)
+        return Parameter(name, shape, coords=coords, **rest)
+
+    def parameter(self, variable: Any) -> Parameter:
+        shape = self._values[variable.name].type.shape
+        if variable.dtype.startswith("float"):
+            domain, bounds = continuous_support(self._model, variable, shape)
+            return self._declared(variable.name, shape, domain=domain, bounds=bounds)
+        draws, own_term = self.draws(40), self._function([unchecked(self._frozen(self._terms[variable]))])
+
+        def allowed(values: Array) -> Array:
+            logp = self._call(own_term, draws | {variable.name: np.broadcast_to(values, (40, *shape))})[0]
+            return np.asarray(logp > -np.inf if logp.shape == (40, *shape) else np.ones((40, *shape), bool))
+
+        bounds = integer_bounds(allowed, np.nan_to_num(draws[variable.name], nan=draws[variable.name][0]))
+        return self._declared(variable.name, shape, domain=Domain.INTEGER, bounds=bounds)
+
+    def _function(self, outputs: Sequence[Any], varying: Sequence[str] | None = None, often: bool = False) -> Any:
+        """With `varying`, the batch has a second axis, along which only those variables change."""
+        inputs = {
+            own: pt.tensor(dtype=own.dtype, shape=(None, *([] if varying is None else [None if name in varying else 1]), *own.type.shape))
+            for name, own in self._values.items()
+        }
+        return batched(list(inputs.values()), outputs, inputs, often=often)
+
+    def _call(self, function: Callable[..., list[Array]], point: Point) -> list[Array]:
+        return function(*(np.ascontiguousarray(point[name], own.dtype) for name, own in self._values.items()))
+
+    @cached_property
+    def _stable_logp(self) -> Any:
+        return rewrite_graph(self._logp, include=["canonicalize", "stabilize"], clone=True)
+
+    def _often(self, point: Point, axes: int) -> bool:
+        count = max(math.prod(point[name].shape[:axes]) for name in self._values)
+        self._spent += count * self.cost + 2e4
+        return self._spent > VALUES_BEFORE_COMPILING or has_loop([self._logp]) if self._spent <= VALUES_BEFORE_COMPILING else True
+
+    def log_density(self, point: Point) -> Array:
+        if (often := self._often(point, 1)) not in self._functions:
+            self._functions[often] = self._function([self._stable_logp], often=often)
+        return self._call(self._functions[often], point)[0]
+
+    def gradient(self, point: Point, names: Sequence[str]) -> tuple[Array, Sequence[Array]]:
+        if (key := (self._often(point, 2), *names)) not in self._functions:
+            slopes = pt.grad(self._stable_logp, [self._values[name] for name in names], disconnected_inputs="ignore")
+            self._functions[key] = self._function([self._stable_logp, *slopes], names, key[0])
+        logp, *slopes = self._call(self._functions[key], point)
+        return logp, slopes
+
+    def deterministics(self) -> list[Deterministic]:
+        found, start = [], {name: own[None] for name, own in self.draws.start.items()}
+        for variable, graph in zip(self._model.deterministics, self._valued(self._model.deterministics), strict=True):
+            inputs = [name for name, own in self._values.items() if own in set(ancestors([graph]))]
+            if inputs and not _is_random(graph):
+                compute = partial(self._computed, cache(partial(self._function, [self._frozen(graph)])))
+                if (value := compute(start)).size:
+                    found.append(Deterministic(self._declared(variable.name, value.shape[1:]), inputs, compute))
+        return found
+
+    def _computed(self, function: Callable[[], Any], point: Point) -> Array:
+        """For a batch of any shape."""
+        arrays = {name: np.asarray(point[name]) for name in self._values}
+        batch = np.broadcast_shapes(*(x.shape[: x.ndim - self._values[name].ndim] for name, x in arrays.items()))
+        shapes = {name: own.type.shape for name, own in self._values.items()}
+        flat = {name: np.broadcast_to(x, batch + shapes[name]).reshape(-1, *shapes[name]) for name, x in arrays.items()}
+        values = self._call(function(), flat)[0]
+        return values.reshape(batch + values.shape[1:])
+
+
+def _is_random(graph: Any) -> bool:
+    return any(isinstance(own.type, RandomType) for own in graph_inputs([graph]))
