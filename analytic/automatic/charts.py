@@ -1,6 +1,6 @@
 """Our own maps from unbounded coordinates to the parameters that quadrature covers."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -49,43 +49,50 @@ class Chart:
         ordered = self.layout.owners[at].domain is Domain.ORDERED
         return self._bounded(at) or (ordered and any(own in earlier for own in self.free[:axis]))
 
-    def meaning(self, axis: int) -> Hashable:
-        """Equal in charts whose coordinates on that axis are the same thing."""
-        group = self.layout.groups.get(self.free[axis])
-        return self.free[axis], frozenset(group.columns if group else ()) & set(self.free[:axis])
+    def order_in(self, other: "Chart") -> list[int] | None:
+        """Each axis's number in a chart that has the same coordinates in another order; None if they differ."""
+        if [at for at in self.free if at in self.layout.groups] != [at for at in other.free if at in other.layout.groups]:
+            return None
+        return [other.free.index(at) for at in self.free]
 
-    def _bounds(self, rows: Array) -> Iterator[tuple[int, int, Any, Any]]:
-        """The axis, column and bounds of each coordinate. Those of one may read the columns before it."""
-        for axis, at in enumerate(self.free):
-            low, high, group = self.layout.low[at], self.layout.high[at], self.layout.groups.get(at)
-            earlier = [own for own in self.free[:axis] if group and own in group.columns]
-            if group and earlier and group.domain is Domain.SIMPLEX:
-                high = np.maximum(1 - rows[:, earlier].sum(axis=1), 0)
-            elif group and earlier and group.domain is Domain.ORDERED:
-                low, high = (rows[:, at - 1], high) if at - 1 in earlier else (low, rows[:, at + 1])
-            yield axis, at, low, high
+    def _bounds(self, rows: Array, axis: int) -> tuple[Any, Any]:
+        """They may read the columns of earlier axes."""
+        at = self.free[axis]
+        low, high, group = self.layout.low[at], self.layout.high[at], self.layout.groups.get(at)
+        earlier = [own for own in self.free[:axis] if group and own in group.columns]
+        if group and earlier and group.domain is Domain.ORDERED:
+            return (rows[:, at - 1], high) if at - 1 in earlier else (low, rows[:, at + 1])
+        return low, high
 
     def fill(self, rows: Array, u: Array) -> tuple[Array, Array]:
         """Write the columns. Return the log Jacobian, and the error that rounding near a bound leaves in it."""
         log_slope, rounding = np.zeros(len(u)), np.zeros(len(u))
-        for axis, at, low, high in self._bounds(rows):
-            rows[:, at], slope = constrained(u[:, axis], low, high)
+        for last in self._implied:
+            rows[:, last] = self.layout.owners[last].domain is Domain.SIMPLEX
+        for axis, at in enumerate(self.free):
+            last = next((last for last, others in self._implied.items() if at in others), None)
+            if last is not None and self.layout.owners[at].domain is Domain.SIMPLEX:
+                # Stick-breaking. What is left is a product, so that a small last entry keeps its digits.
+                rows[:, at], rows[:, last] = rows[:, last] * expit(u[:, axis]), rows[:, last] * expit(-u[:, axis])
+                slope = rows[:, at] * expit(-u[:, axis])
+            else:
+                rows[:, at], slope = constrained(u[:, axis], *self._bounds(rows, axis))
+                rounding += 4e-16 * np.abs(rows[:, at]) / slope if self.bounded(axis) else 0
+                if last is not None:
+                    rows[:, last] -= rows[:, at]
             log_slope += np.log(slope)
-            if self.bounded(axis):
-                rounding += np.where(slope < 1 / MAX_VALUE, np.inf, 2e-16 * np.abs(rows[:, at]) / slope)
-            rounding[~(np.abs(rows[:, at]) < MAX_VALUE)] = np.inf
-        for at, others in self._implied.items():
-            simplex = self.layout.owners[at].domain is Domain.SIMPLEX
-            rows[:, at] = simplex - rows[:, others].sum(axis=1)
-            if simplex:
-                rounding += 2e-16 / np.maximum(rows[:, at], 0)
+            rounding[~((np.abs(rows[:, at]) < MAX_VALUE) & (slope > 1 / MAX_VALUE))] = np.inf
         return log_slope, rounding
 
     def coordinates(self, rows: Array) -> Array:
         """NaN or infinite for a row that is not inside the bounds."""
         u = np.empty((len(rows), self.dimension))
-        for axis, at, low, high in self._bounds(rows):
-            u[:, axis] = unconstrained(rows[:, at], low, high)
+        for axis, at in enumerate(self.free):
+            if self.layout.owners[at].domain is Domain.SIMPLEX:
+                later = [own for own in self.layout.groups[at].columns if own not in self.free[: axis + 1]]
+                u[:, axis] = np.log(rows[:, at] / rows[:, later].sum(axis=1))
+            else:
+                u[:, axis] = unconstrained(rows[:, at], *self._bounds(rows, axis))
         return u
 
 

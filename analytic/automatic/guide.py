@@ -26,14 +26,12 @@ class Guide:
         self.spreads = np.abs(np.diagonal(factor, axis1=1, axis2=2))
         self.whiten = np.linalg.inv(factor * np.sign(np.diagonal(factor, axis1=1, axis2=2))[:, None])
         self.slopes = -self.whiten * self.spreads[..., None]
-        self.breaks = [NO_BREAKS] * self.size
-        """For each axis, slivers around the kinks and steps that lie at the same place on every line."""
 
     def no_hints(self, count: int) -> Array:
         return np.full((count, self.hint_size), np.nan)
 
-    def spans(self, state: Array, prefix: Array, hints: Array, radius: Array) -> tuple[Spans, Array, Array]:
-        """The first spans of each line, their guessed shares of its mass, and the one mode that guides it, or NaN."""
+    def guesses(self, state: Array, prefix: Array, hints: Array) -> tuple[Array, Array, Array, Array]:
+        """The line, centre and spread of each guess. Then, for each line, the one mode that guides it, or NaN."""
         axis, count, modes = prefix.shape[1], len(state), self.modes
         first, last = (np.searchsorted(modes.state, state, side) for side in ("left", "right"))
         line, number = counted(last - first)
@@ -52,14 +50,14 @@ class Guide:
             line = np.append(hinted, line[kept])
             centre = np.append(centres[hinted, axis] + moved, centre[kept])
             spread = np.append(spreads[hinted, axis], spread[kept])
-        return *first_spans(line, centre, spread, radius, self.breaks[axis]), guiding
+        return *_distinct(line, centre, spread), guiding
 
 
 def first_spans(
     line: Array, centre: Array, spread: Array, radius: Array, breaks: Array = NO_BREAKS
 ) -> tuple[Spans, Array]:
     """Spans that resolve each guess at where a line has mass, out to `radius` spreads, and their guessed shares."""
-    line, centre, spread = _distinct(line, centre, np.maximum(spread, 1e3 * np.spacing(np.abs(centre))))
+    line, centre, spread = _distinct(line, centre, spread)
     reach = radius[line] * spread
     if len(line) == len(radius) and not breaks.size:
         return Spans(line, centre - reach, centre + reach, np.zeros(len(line))), np.ones(len(line))
@@ -79,6 +77,7 @@ def first_spans(
 def _distinct(line: Array, centre: Array, spread: Array) -> tuple[Array, Array, Array]:
     """Of the guesses for one line, those that no earlier one covers."""
     left, kept = np.argsort(line, kind="stable"), []
+    spread = np.maximum(spread, 1e3 * np.spacing(np.abs(centre)))
     while left.size:
         first = left[np.searchsorted(line[left], line[left])]
         kept.append(np.unique(first))

@@ -3,7 +3,7 @@
 That gives every marginal, and as many values of the evidence, which must agree.
 """
 
-from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +18,7 @@ from truepost.analytic.automatic.lines.rules import gauss_rule
 from truepost.analytic.automatic.marginal import MAX_ERROR, LineMarginal
 from truepost.analytic.automatic.nested import Nested, radius
 from truepost.analytic.automatic.search import NEGLIGIBLE, Modes, climb
+from truepost.analytic.automatic.survey import Survey
 from truepost.analytic.automatic.transport import STRIDES, Transport
 from truepost.cases.errors import AccuracyError
 from truepost.cases.progress import report
@@ -36,13 +37,14 @@ class Quadrature:
         self.integrand, self.tolerance = integrand, TOLERANCE
         self.modes = modes[modes.log_mass > modes.log_mass.max() - NEGLIGIBLE]
         self.marginals: dict[int, LineMarginal] = {}
-        self._breaks, self._rules = dict[Hashable, Array](), dict[tuple[int, int], tuple[Array, Array]]()
+        self._rules, self._trusting = dict[tuple[int, int], tuple[Array, Array]](), True
         count = len(integrand.states)
         self.log_masses, self.error = sum_by_line(modes.state, modes.log_mass, count), integrand.noise
         self.states = np.unique(self.modes.state)
         if not integrand.chart.dimension:
             self.error += float(integrand(modes.state, modes.u)[1] @ np.exp(modes.value - self.log_evidence))
             return
+        self._survey = Survey.of(integrand, self.modes)
         for _ in range(_ATTEMPTS):
             if (problem := self._attempt()) is None:
                 return
@@ -58,8 +60,7 @@ class Quadrature:
         charts, solutions = list[Nested](), list[Solution]()
         for done, column in enumerate(columns):
             report("Integrating", done, len(columns))
-            own = self.integrand.leading_with(column)
-            charts.append(Nested(own, self.modes.in_chart(self.integrand, own), self.tolerance, self._breaks))
+            charts.append(self._leading_with(column))
             solutions.append(self._outermost(charts[-1], 0.5))
             self.log_masses[self.states] = solutions[-1].lines.log_mass
         masses = np.array([own.lines.log_mass for own in solutions])
@@ -70,10 +71,15 @@ class Quadrature:
         if not np.isfinite(totals[best]):
             raise AccuracyError("The posterior's mass could not be found.")
         gaps = np.abs(np.exp(masses - totals[best]) - shares[best]).sum(axis=1)
+        agreed = (gaps <= 3 * (errors + errors[best]) + self.tolerance).all()
+        best, self._gap = 0 if agreed else best, float(gaps.max())
         self.nested, self._outer = charts[best], solutions[best]
-        self.log_masses[self.states], self.error = masses[best], float(errors[best])
-        if (gaps > errors + errors[best] + 1e-12).any():
-            self._add_modes()
+        self.log_masses[self.states], self.error = masses[best], float(max(errors[best], gaps.max()))
+        if not agreed:
+            # A small gap is a smooth line that fooled the trapezoid rule, and a large one mass that was missed.
+            if gaps.max() > 1e-4 or not self._trusting:
+                self._add_modes()
+            self._trusting = False
             return (
                 f"Integrals of the posterior in different orders disagree by {gaps.max():.1g}, so its shape is too "
                 "intricate to be sure of finding all the mass."
@@ -89,6 +95,12 @@ class Quadrature:
             raise AccuracyError(f"{problem} Its density is too rough, or part of its mass is beyond double precision.")
         return problem
 
+    def _leading_with(self, column: int) -> Nested:
+        old, new = self.integrand, self.integrand.leading_with(column)
+        modes, order = self.modes.in_chart(old, new), new.chart.order_in(old.chart)
+        survey = Survey.of(new, modes) if order is None else self._survey.reordered(order)
+        return Nested(new, modes, survey if self._trusting else replace(survey, smooth=[False] * len(survey.smooth)))
+
     def _outermost(self, nested: Nested, power: float) -> Solution:
         # Laplace's estimate of a state's mass may be well off.
         shares = np.minimum(np.exp(self.log_masses[self.states] - self.log_evidence) * 10, 1)
@@ -102,7 +114,7 @@ class Quadrature:
         if len(self.states) > 1:
             solution = _summed(solution, self.tolerance, power)
         support = float(nested.integrand.layout.low[column]), float(nested.integrand.layout.high[column])
-        return LineMarginal(solution.panels, support, solution.beyond[0], deeper=deeper)
+        return LineMarginal(solution.panels, support, solution.beyond[0], self._gap, deeper)
 
     def _add_modes(self) -> None:
         """Points from all over the order that found most show the other orders where to look."""

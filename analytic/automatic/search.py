@@ -49,12 +49,11 @@ class Modes(Rows):
         return Modes.joined(kept or [self])
 
     def in_chart(self, old: Integrand, new: Integrand) -> "Modes":
+        if (order := new.chart.order_in(old.chart)) is not None:
+            return Modes(self.state, self.u[:, order], self.value, self.axes[:, order], self.settled)
         count, size = self.u.shape
         steps = 1e-3 * np.concatenate([np.zeros((count, 1, size)), self.axes.transpose(0, 2, 1)], axis=1)
         rows = old.rows(np.repeat(self.state, size + 1), (self.u[:, None] + steps).reshape(count * (size + 1), size))[0]
-        if set(old.chart.free).isdisjoint(old.layout.groups):
-            order = [old.chart.free.index(at) for at in new.chart.free]
-            return Modes(self.state, self.u[:, order], self.value, self.axes[:, order], self.settled)
         u = new.chart.coordinates(rows).reshape(count, size + 1, size)
         axes = 1e3 * (u[:, 1:] - u[:, :1]).transpose(0, 2, 1)
         moved = Modes(self.state, u[:, 0], new(self.state, u[:, 0])[0], axes, self.settled)

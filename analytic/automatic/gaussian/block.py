@@ -134,6 +134,8 @@ class Block:
             peak[going[inside]], error[going[inside]] = (height + rise)[inside], rise[inside]
             going = going[inside & (rise > 1e-10)]
         error += 1e-15 * math.sqrt(self.size) / np.minimum(factor.kept_in_core, factor.kept_outside)
+        # The mean can't be held more finely than a double, however narrow the block is.
+        error += (entries[:, self._read == self._moved].T * np.spacing(mean) ** 2).sum(axis=0)
         log_mass = peak - factor.log_determinant + self.size * math.log(math.tau) / 2
         return Conditional(mean, factor, np.where(heights[:, 0] == -np.inf, -np.inf, log_mass), error)
 

@@ -19,7 +19,7 @@ from truepost.cases.errors import AccuracyError
 from truepost.cases.validation import Array
 
 # Nodes for each piece, and pieces for each panel. Each rule is the check of the next.
-RULES = ((9, 1), (12, 1), (16, 1), (12, 2), (14, 3), (14, 5), (14, 9), (14, 16), (14, 30))
+RULES = ((9, 1), (12, 1), (16, 1), (12, 2), (14, 3), (14, 5), (14, 9), (14, 18), (14, 40), (14, 100), (14, 300))
 # Nodes times outputs, which bounds the memory.
 MAX_COMPONENTS = 40_000_000
 _TOLERANCE = 3e-8
@@ -57,7 +57,7 @@ def mixture_marginals(quadrature: Quadrature, block: Block, sums: Sums, count: i
     coarse = None
     for order, pieces in RULES:
         rows, weights = quadrature.rule(order, pieces)
-        if len(rows) * count > MAX_COMPONENTS:
+        if len(rows) * (count + 100) > MAX_COMPONENTS:
             break
         fine = _mixture(quadrature, block, sums, rows, weights, count)
         if coarse is not None:
@@ -65,8 +65,7 @@ def mixture_marginals(quadrature: Quadrature, block: Block, sums: Sums, count: i
             # A few outputs show whether the rule is near enough to be worth trying on all.
             for outputs in np.split(left[np.argsort(-_change(fine, coarse, left))], [2]):
                 marginals = _marginals(fine, coarse, outputs, quadrature.error) if outputs.size else []
-                last = (order, pieces) == RULES[-1]
-                good = {at: own for at, own in zip(outputs, marginals, strict=True) if _accurate(own, last or pieces > 4)}
+                good = {at: own for at, own in zip(outputs, marginals, strict=True) if _accurate(own, pieces > 4)}
                 found |= good
                 if not good:
                     break

@@ -10,7 +10,7 @@ POINTS = 512
 # So many points this wide reach past 7 sd on both sides of any plane, so a wall or kink can't hide in the bulk.
 _WIDTH = 2.5
 _MAX_GAP = 2e-7
-# A departure is harmless where neither density comes within this of the bulk's, in the logarithm.
+# A wall is harmless where the density is this far below the bulk's, in the logarithm. A rise never is.
 _FAR_BELOW = 40
 
 
@@ -32,7 +32,8 @@ def prove(block: Block, bulk: Array, starts: Array, rng: np.random.Generator) ->
             if turn % 2:
                 # A spike in one variable's prior, or another mode, lies where the starts do.
                 which, other = rng.integers(block.size, size=count), starts[rng.integers(len(starts), size=count)]
-                values[which, np.arange(count)] = other[np.arange(count), variables[which]]
+                moved = (np.arange(block.size)[:, None] == which) | (turn % 4 == 3)
+                values = np.where(moved, other[:, variables].T, values)
             values = np.clip(values.T, layout.low[variables], layout.high[variables])
             points = block.filled(rows, values[:, None])[:, 0]
             scores = given.factor.to_scores(values.T - given.mean)
@@ -40,7 +41,7 @@ def prove(block: Block, bulk: Array, starts: Array, rng: np.random.Generator) ->
             gaps, depth = heights - expected, (scores**2).sum(axis=0) / 2
             wrong = known & ~(np.abs(gaps) <= _MAX_GAP + 1e-9 * depth + 1e-14 * np.abs(expected))
             if turn % 2:
-                wrong &= depth - np.fmax(gaps, 0) < block.size + _FAR_BELOW
+                wrong &= (gaps > 0) | (depth < block.size + _FAR_BELOW)
             if wrong.any():
                 problem = NotGaussianError(
                     f"the posterior of {listed(layout.names(block.columns))} is nearly Gaussian given the other "

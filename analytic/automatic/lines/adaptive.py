@@ -8,11 +8,13 @@ from truepost.analytic.automatic.lines.breaks import Sampler, Samples, locate
 from truepost.analytic.automatic.lines.panels import FLOOR, Panels, Rows, Spans, basis, sum_by_line
 from truepost.cases.validation import Array
 
-MAX_ROUNDS, MAX_PANELS = 120, 1500
+MAX_PANELS = 1500
 # However little a panel weighs, its values are asked for to this accuracy, so that the slope of a tail shows.
 LOOSEST = 1e-3
 # The share of a line's tolerance that each tail, trimmed end or break may use.
 _MARGIN = 0.05
+# A break is reported unless the density there is this far below the total, in the logarithm.
+_FAR_TAIL = 20
 
 
 @dataclass
@@ -73,6 +75,9 @@ class Integration:
     degree: int
     power: float = 1.0
     keep: bool = False
+    max_rounds: int = 120
+    floor: float = -np.inf
+    """A line whose log mass stays under this is soon left as it is."""
 
     def solve(self, spans: Spans, shares: Array, hints: Array) -> Solution:
         """Every line needs at least one of `spans`. `shares` are their guessed masses, and `hints` are by line."""
@@ -80,21 +85,25 @@ class Integration:
         self._log_cut = np.log(self.tolerance) / self.power + np.log(_MARGIN)
         self._breaks = [spans[:0]]
         orders = _Order(*vars(spans).values(), shares, np.repeat(hints[spans.line, None], self.degree + 1, axis=1))
+        # A line that needs little accuracy is not worth many panels.
+        most = np.minimum(4 / self.tolerance ** (0.4 / self.power), MAX_PANELS) + 2 * np.bincount(spans.line)
         work, done = self._evaluated(orders), []
         lines, beyond = Lines(*np.zeros((4, count)), np.zeros(hints.shape)), np.zeros((count, 2))
-        for turn in range(MAX_ROUNDS + 1):
+        for turn in range(self.max_rounds + 1):
             work = work[np.lexsort([work.low, work.line])]
             present, first, sizes = np.unique(work.line, return_index=True, return_counts=True)
             total = np.maximum(sum_by_line(work.line, work.log_mass, count), FLOOR)
             share = np.exp(work.log_mass - total[work.line])
             allowed = self._allowed(work.line, share)
-            noise = np.where(np.isinf(work.errors), 0, work.errors).mean(axis=1)
+            # Splitting can set a few noisy values apart, but is no use where most are.
+            noise = np.median(np.where(np.isinf(work.errors), 0, work.errors), axis=1)
             loose = (work.asked > 4 * allowed) & (np.maximum(work.inherited, work.error) > allowed)
-            coarse = (work.error > np.maximum(allowed, np.minimum(noise, 0.1))) & (work.asked > 0)
+            coarse = np.maximum(work.error, work.inherited * ~loose / 4) > np.maximum(allowed, np.minimum(2 * noise, 0.1))
+            coarse &= work.asked > 0
             coarse &= work.high - work.low > 256 * np.spacing(np.maximum(np.abs(work.low), np.abs(work.high)))
             centre, spread = _moments(work, count)
             tails = _Tails(work, first, first + sizes - 1, centre[present], total[present])
-            lively = np.repeat((sizes < MAX_PANELS) & (turn < MAX_ROUNDS), sizes)
+            lively = np.repeat((sizes < most[present]) & (turn < np.where(total[present] > self.floor, self.max_rounds, 5)), sizes)
             short = (tails.log_share > self._log_cut[present, None]) & lively[first, None]
             bad = (loose | coarse) & lively
             busy = short.any(axis=1) | np.logical_or.reduceat(bad, first)
@@ -199,7 +208,7 @@ class Integration:
         own, ends = work[sharp], ends[sharp]
         spans, level = own.part(start[sharp], end[sharp]), ends.values.max(axis=1)
         unknown = np.isinf(ends.errors).any(axis=1)
-        self._breaks.append(spans[~unknown])
+        self._breaks.append(spans[~unknown & (level + np.log(own.high - own.low) > total[own.line] - _FAR_TAIL)])
         # Where values stop being known, the density is taken to go on falling as it has since the centre.
         reach = np.abs(spans.low - centre[own.line])
         reach /= np.maximum(total[own.line] - level - np.log(reach), 0.01) / 2

@@ -75,11 +75,10 @@ def locate(
         edge = steps.max(axis=1) > -np.inf
         pair[edge] = np.argmax(steps[edge], axis=1)[:, None] + [0, 1]
         roughness = np.where(edge, 1, differences.max(axis=1))
-        smooth = ~edge & (_SMOOTH_FALL * roughness <= np.minimum(found.roughness[going], 1e300))
+        smooth = ~edge & (_SMOOTH_FALL * roughness <= found.roughness[going])
+        smooth |= ~edge & (roughness < 8 * np.median(near.errors, axis=1))
         found.start[going], found.end[going] = np.take_along_axis(places, pair, axis=1).T
-        latest = near.columns(pair)
-        for name, values in vars(latest).items():
-            getattr(ends, name)[going] = values
+        ends[going] = latest = near.columns(pair)
         width = latest.u[:, 1] - latest.u[:, 0]
         doubt = latest.values.max(axis=1) + np.log(width * np.minimum(roughness, 1))
         # Where values stop being known, the exact place makes no difference.

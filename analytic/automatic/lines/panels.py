@@ -28,6 +28,10 @@ class Rows:
     def __getitem__(self, chosen: Any) -> Self:
         return type(self)(*(getattr(self, own.name)[chosen] for own in fields(self)))  # type: ignore[arg-type]
 
+    def __setitem__(self, chosen: Any, values: Self) -> None:
+        for own in fields(self):  # type: ignore[arg-type]
+            getattr(self, own.name)[chosen] = getattr(values, own.name)
+
     def __len__(self) -> int:
         return len(getattr(self, fields(self)[0].name))  # type: ignore[arg-type]
 
