@@ -16,7 +16,7 @@ from truepost.cases.validation import Array, Point
 
 # What SciPy's special functions and the sums around them leave in a closed form.
 CLOSED_FORM_ERROR = 2e-13
-_BOUNDED_QUANTILES = np.array([0.001, 0.025, 0.25, 0.5, 0.75, 0.975, 0.999])
+BOUNDED_QUANTILES = np.array([0.001, 0.025, 0.25, 0.5, 0.75, 0.975, 0.999])
 
 
 class PosteriorCore(ABC):
@@ -126,9 +126,9 @@ class PosteriorCore(ABC):
 
         Where there is no sd, the unit is `Marginal.unit` or, if larger, the distance from the median.
         """
-        bound, tails = self.numerical_error, np.minimum(_BOUNDED_QUANTILES, 1 - _BOUNDED_QUANTILES)
+        bound, tails = self.numerical_error, np.minimum(BOUNDED_QUANTILES, 1 - BOUNDED_QUANTILES)
         for marginal in (self[label] for label in self.entries if not self[label].discrete):
-            points = marginal.ppf(_BOUNDED_QUANTILES)
+            points = marginal.ppf(BOUNDED_QUANTILES)
             with np.errstate(all="ignore"):
                 moved = self.numerical_error * np.sqrt(tails) / marginal.pdf(points)
                 moved = np.where(np.isfinite(moved), moved, 0) + 4 * np.spacing(np.abs(points))

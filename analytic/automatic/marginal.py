@@ -9,6 +9,7 @@ import numpy as np
 
 from truepost.analytic.automatic.charts import constrained, unconstrained
 from truepost.analytic.automatic.lines.panels import Panels, Spans, counted
+from truepost.analytic.core import BOUNDED_QUANTILES
 from truepost.analytic.distributions.base import Marginal
 from truepost.analytic.quadrature import chebyshev
 from truepost.analytic.quadrature.piecewise import Piecewise
@@ -18,7 +19,6 @@ from truepost.cases.validation import Array
 MAX_ERROR = 1e-6
 """In posterior sd: the most that any stated mean, sd, quantile or log evidence may be off."""
 _PLACES = chebyshev.nodes(np.array([0.0, 1.0]))
-_TAILS = np.array([0.001, 0.025, 0.25, 0.5])
 # A tail's power is read between these masses. The last is 1e4 times what a line leaves out.
 _FAR_TAILS = np.array([1e-8, 1e-10, 1e-12])
 
@@ -86,19 +86,19 @@ class LineMarginal(Piecewise):
         return np.unique(self._nodes[(self._mass > 1e-9) & ~self._slivers, 1:-1:3])
 
     def mean(self) -> float:
-        return self._own_moments.exact(0)
+        return self.own_moments.exact(0)
 
     def var(self) -> float:
-        return self._own_moments.exact(1)
+        return self.own_moments.exact(1)
 
     @cached_property
-    def _own_moments(self) -> "Moments":
+    def own_moments(self) -> "Moments":
         return self.moments(lambda x: x)
 
     @property
     def has_moments(self) -> bool:
         """Whether the mean and variance are known, if only to be infinite."""
-        return not any(error > MAX_ERROR for error in self._own_moments.errors)
+        return not any(error > MAX_ERROR for error in self.own_moments.errors)
 
     def moments(self, function: Callable[[Array], Array]) -> "Moments":
         """Of a monotone function of this quantity."""
@@ -149,19 +149,23 @@ class LineMarginal(Piecewise):
     @cached_property
     def tail_errors(self) -> tuple[Array, Array]:
         """The quantiles from 0.1% to 99.9%, and how far off the probability at each may be."""
-        tails = np.append(_TAILS, _TAILS[-2::-1])
-        upper = np.arange(len(tails)) >= len(_TAILS)
-        points = self.ppf(np.where(upper, 1 - tails, tails))
+        tails, upper = np.minimum(BOUNDED_QUANTILES, 1 - BOUNDED_QUANTILES), BOUNDED_QUANTILES > 0.5
+        points = self.ppf(BOUNDED_QUANTILES)
         below = np.append(0, np.cumsum(self._mass * self._errors)) + self._beyond[0]
         total = below[-1] + self._beyond[1]
         # Within a piece the error is taken to be spread as the mass is.
-        lower = np.interp(np.where(upper, 1 - tails, tails), np.append(self._below, 1), below)
+        lower = np.interp(BOUNDED_QUANTILES, np.append(self._below, 1), below)
         own = np.where(upper, total - lower, lower)
         return points, (1 - tails) * own + tails * (total - own + self._doubt) + 1e-15
 
+    def allow_for(self, tails: Array, moments: Array) -> None:
+        """Errors that were found in another way: of the probabilities in `tail_errors`, and of the mean and sd."""
+        self.tail_errors = self.tail_errors[0], self.tail_errors[1] + tails
+        self.own_moments = Moments(self.own_moments.values, tuple(moments + self.own_moments.errors))
+
     @cached_property
     def error_bound(self) -> float:
-        return bound_of(self, *self.tail_errors, self._own_moments)
+        return bound_of(self, *self.tail_errors, self.own_moments)
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from scipy.special import softmax
 
 from truepost.analytic.automatic.integrand import Integrand
 from truepost.analytic.automatic.lines.panels import Rows, counted
 from truepost.cases.validation import Array
 
-MAX_STEPS = 80
+MAX_STEPS, _RESHAPINGS = 80, 12
 # A climb on a plateau or at a wall never settles on a curvature, and ends after so many steps with no gain.
 _PATIENCE = 14
 _STEP_LENGTHS = np.array([30, 4, 1, 0.3, 0.03])
@@ -27,8 +28,6 @@ class Modes(Rows):
     value: Array
     axes: Array
     """Its columns are steps of one sd, and `axes @ axes.T` is the covariance."""
-    settled: Array
-    """Whether the climb ended on a curvature. On a plateau or at a wall, the axes are only a guess."""
 
     @property
     def log_mass(self) -> Array:
@@ -44,19 +43,19 @@ class Modes(Rows):
             distance = np.linalg.norm(inverse @ (left.u - left.u[first])[..., None], axis=(1, 2))
             # A mode that is much wider or narrower than the one it lies in holds mass of its own.
             ratios = np.linalg.svd(inverse @ left.axes, compute_uv=False)
-            unlike = (ratios > 8).any(axis=1) | ((ratios < 1 / 8).any(axis=1) & left.settled)
+            unlike = (ratios > 8).any(axis=1) | (ratios < 1 / 8).any(axis=1)
             left = left[(distance > radius) | unlike]
         return Modes.joined(kept or [self])
 
     def in_chart(self, old: Integrand, new: Integrand) -> "Modes":
         if (order := new.chart.order_in(old.chart)) is not None:
-            return Modes(self.state, self.u[:, order], self.value, self.axes[:, order], self.settled)
+            return Modes(self.state, self.u[:, order], self.value, self.axes[:, order])
         count, size = self.u.shape
         steps = 1e-3 * np.concatenate([np.zeros((count, 1, size)), self.axes.transpose(0, 2, 1)], axis=1)
         rows = old.rows(np.repeat(self.state, size + 1), (self.u[:, None] + steps).reshape(count * (size + 1), size))[0]
         u = new.chart.coordinates(rows).reshape(count, size + 1, size)
         axes = 1e3 * (u[:, 1:] - u[:, :1]).transpose(0, 2, 1)
-        moved = Modes(self.state, u[:, 0], new(self.state, u[:, 0])[0], axes, self.settled)
+        moved = Modes(self.state, u[:, 0], new(self.state, u[:, 0])[0], axes)
         return moved[np.isfinite(moved.log_mass)]
 
 
@@ -69,7 +68,7 @@ def climb(integrand: Integrand, state: Array, u: Array, axes: Array | None = Non
     unit, pairs = np.eye(size), np.array(list(combinations(range(size), 2)), int).reshape(-1, 2)
     stencil = np.vstack([unit, unit[pairs].sum(axis=1)])
     axes = np.tile(0.1 * unit, (len(u), 1, 1)) if axes is None else axes
-    start = Modes(state, u.copy(), integrand(state, u)[0], axes, np.zeros(len(u), bool))
+    start = Modes(state, u.copy(), integrand(state, u)[0], axes)
     going, done = start[start.value > -np.inf], []
     stalls = np.zeros(len(going))
 
@@ -105,14 +104,38 @@ def climb(integrand: Integrand, state: Array, u: Array, axes: Array | None = Non
         stretch = np.minimum(curvatures, 1e4) ** (-0.5 / np.maximum(stalls - 7, 1))[:, None]
         going.axes = going.axes @ turn * stretch[:, None]
         steady = (stalls > 0) & (np.abs(np.log(curvatures)) < 0.7).all(axis=1)
-        going.settled = steady & ~(walled[0] | walled[1]).any(axis=1)
         over = steady | (stay & (stalls > 5)) | (stalls >= _PATIENCE) | ~(conditioning(going.axes) < 1e11)
         done.append(going[over])
         # A climb that has come within an sd of a mode already found would only find it again.
         found = Modes.joined(done)
         going, stalls = (own[~over & ~_arrived(going, found)] for own in (going, stalls))
     found = Modes.joined([*done, going])
-    return found[np.isfinite(found.log_mass)].distinct()
+    found = found[np.isfinite(found.log_mass)].distinct()
+    return found if stay or not size else _reshaped(integrand, found)
+
+
+def _reshaped(integrand: Integrand, modes: Modes) -> Modes:
+    """At a step or on a plateau, differences give axes that mean nothing. Such a mode takes the moments around it."""
+    count, size = modes.u.shape
+    points = modes.u[:, None] + 3 * np.concatenate([modes.axes, -modes.axes], axis=2).transpose(0, 2, 1)
+    values = integrand(np.repeat(modes.state, 2 * size), points.reshape(-1, size))[0].reshape(count, 2 * size)
+    flat = (values > modes.value[:, None] - 0.7).any(axis=1) & (conditioning(modes.axes) < 1e9)
+    rough, rng, draws = modes[flat], np.random.default_rng(0), 50 * size
+    for _ in range(_RESHAPINGS if flat.any() else 0):
+        z = 2 * rng.standard_normal((draws, size))
+        points = rough.u[:, None] + z @ rough.axes.transpose(0, 2, 1)
+        logs = integrand(np.repeat(rough.state, draws), points.reshape(-1, size))[0].reshape(-1, draws)
+        # Tempered, so that no one draw decides.
+        logs = np.maximum(logs - np.maximum(logs.max(axis=1, keepdims=True), -1e300), -1e9) + (z**2).sum(axis=1) / 8
+        weights = softmax(logs * np.minimum(4 / np.abs(np.diff(np.quantile(logs, [0.9, 1], axis=1), axis=0)).T, 1), axis=1)
+        mean = weights @ z
+        spread = np.einsum("md,di,dj->mij", weights, z, z) - mean[:, :, None] * mean[:, None]
+        u = rough.u + (rough.axes @ mean[..., None])[..., 0]
+        inside = (value := integrand(rough.state, u)[0]) > rough.value - 3 * size
+        rough.u[inside], rough.value[inside] = u[inside], value[inside]
+        rough.axes = rough.axes @ np.linalg.cholesky(0.8 * spread + 0.2 * np.eye(size))
+        rough = rough.distinct()
+    return Modes.joined([modes[~flat], rough]).distinct()
 
 
 def conditioning(axes: Array) -> Array:

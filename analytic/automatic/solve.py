@@ -9,7 +9,7 @@ from scipy import sparse
 from truepost.analytic.automatic.charts import Chart
 from truepost.analytic.automatic.gaussian.block import MAX_BLOCK, Block, Conditional
 from truepost.analytic.automatic.gaussian.detection import find_block
-from truepost.analytic.automatic.gaussian.mixtures import mixture_marginals
+from truepost.analytic.automatic.gaussian.mixtures import RULES, mixture_marginals
 from truepost.analytic.automatic.gaussian.proof import NotGaussianError, prove
 from truepost.analytic.automatic.integrand import Integrand
 from truepost.analytic.automatic.layout import Layout
@@ -125,7 +125,7 @@ def _solved(layout: Layout, block: Block | None, rows: Array, box: Box, extra: A
         marginals[column] = Finite(own, box.low[axis] + np.arange(len(own)), (layout.low[column], layout.high[column]))
     if block:
         report("Mixing the Gaussian block's marginals")
-        nodes, weights = quadrature.rule(9, 1)
+        nodes, weights = quadrature.rule(*RULES[0])
         prove(block, nodes[rng.choice(len(nodes), 64, p=weights**0.25 / (weights**0.25).sum())], rows, rng)
         mixtures = mixture_marginals(quadrature, block, partial(_own_sums, block), len(block.columns))
         for column, mixture in zip(block.columns, mixtures, strict=True):

@@ -49,27 +49,33 @@ class Survey:
         low, high = (points[line, axis[line]] + reach[line] * (2 * at / spans - 1) for at in (span, span + 1))
         integration = Integration(sample, np.full(len(lines), _TOLERANCE), _DEGREE, 0.8, max_rounds=25)
         found = integration.solve(Spans(line, low, high, 0 * low), np.ones(len(line)), np.empty((len(lines), 0))).breaks
-        breaks = [_shared(found[axis[found.line] == own], _TOLERANCE * reach[axis == own].min()) for own in range(size)]
-        # A break that no axis explains is slanted, and leaves its trace in every outer integral.
-        ends, slanted = np.sort(moved(found.line, np.column_stack([found.low, found.high])), axis=1), np.ones(len(found), bool)
+        # A break that is still there on a line nearby is across the axis. Any other is slanted, and leaves its
+        # trace in every outer integral.
+        u = (found.low + found.high)[:, None] / 2 + np.outer(found.high - found.low, np.arange(-6, 7, 2))
+        nearby = moved(found.line, u[:, 3:4]) + 0.05 * (modes.axes @ rng.standard_normal(size))[found.line, None]
+        nearby = np.where(np.arange(size) == axis[found.line, None, None], u[..., None], nearby)
+        values, errors = np.reshape(integrand(np.repeat(modes.state[found.line], 7), nearby.reshape(-1, size)), (2, -1, 7))
+        empty = values == -np.inf
+        across = np.abs(np.diff(values, 4)).max(axis=1) > 100 * errors.max(axis=1)
+        across = np.where(empty.any(axis=1), ~empty.all(axis=1), across)
+        breaks = [_slivers(found[across & (axis[found.line] == own)], _TOLERANCE * reach[axis == own].min()) for own in range(size)]
+        # A slice along the ridge also crosses the other axes' breaks.
+        ends = np.sort(moved(found.line, np.column_stack([found.low, found.high])), axis=1)
         for own, slivers in enumerate(breaks):
-            slack = 1e-5 * reach[axis == own].min()
-            slanted &= ~((ends[:, :1, own] < slivers[:, 1] + slack) & (ends[:, 1:, own] > slivers[:, 0] - slack)).any(axis=1)
-        return cls(breaks, [not (own.size or slanted.any()) for own in breaks])
+            slack = 1e-4 * reach[axis == own].min()
+            across |= ((ends[:, :1, own] < slivers[:, 1] + slack) & (ends[:, 1:, own] > slivers[:, 0] - slack)).any(axis=1)
+        return cls(breaks, [across.all() and not own.size for own in breaks])
 
     def reordered(self, order: list[int]) -> "Survey":
         return Survey([self.breaks[at] for at in order], [self.smooth[at] for at in order])
 
 
-def _shared(breaks: Spans, widest: float) -> Array:
-    """Where the brackets of several slices overlap."""
-    breaks = breaks[np.argsort(breaks.low)]
-    overlap = (breaks.low[1:] < breaks.high[:-1]) & (breaks.line[1:] != breaks.line[:-1])
-    low, high = breaks.low[1:][overlap], np.minimum(breaks.high[1:], breaks.high[:-1])[overlap]
-    if not low.size:
+def _slivers(breaks: Spans, widest: float) -> Array:
+    """One for each set of brackets that overlap."""
+    if not len(breaks := breaks[np.argsort(breaks.low)]):
         return np.empty((0, 2))
-    starts = np.flatnonzero(np.append(True, low[1:] > np.maximum.accumulate(high)[:-1]))
-    low, high = np.maximum.reduceat(low, starts), np.minimum.reduceat(high, starts)
+    starts = np.flatnonzero(np.append(True, breaks.low[1:] > np.maximum.accumulate(breaks.high)[:-1]))
+    low, high = np.maximum.reduceat(breaks.low, starts), np.minimum.reduceat(breaks.high, starts)
     middle, half = (low + high) / 2, np.minimum(np.abs(high - low), widest) / 2
     half = np.maximum(half, 4 * np.spacing(np.abs(middle)))
     return np.column_stack([middle - half, middle + half])

@@ -66,12 +66,12 @@ def interpolated_scales(scales: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def gauss_rules_of_offsets(offsets: Array, weights: Array, size: int = GAUSS_POINTS) -> tuple[Array, Array]:
-    """For each row of weights on the same offsets, a few offsets and weights with the same moments.
+    """For each row of weights on offsets, a few offsets and weights with the same moments.
 
     These are the row's own Gauss rule, from the Lanczos recurrence (Golub and Welsch).
     """
     totals = weights.sum(axis=1, keepdims=True)
-    centres = (weights / totals) @ offsets
+    centres = (weights / totals * offsets).sum(axis=1)
     # Points of no weight are moved to the centre, where they can't swamp the recurrence.
     x = np.where(weights > NEGLIGIBLE_WEIGHT * totals, offsets - centres[:, None], 0)
     latest, before, link = np.sqrt(weights / totals), np.zeros_like(weights), np.zeros((len(weights), 1))

@@ -115,7 +115,7 @@ class _Graph:
 
     @cached_property
     def _stable_logp(self) -> Any:
-        return rewrite_graph(self._logp, include=["canonicalize", "stabilize"], clone=True)
+        return rewrite_graph(self._logp, include=["ShapeOpt", "canonicalize", "stabilize"], clone=True)
 
     def _often(self, point: Point, axes: int) -> bool:
         count = max(math.prod(point[name].shape[:axes]) for name in self._values)

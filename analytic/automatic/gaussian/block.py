@@ -28,6 +28,8 @@ class Conditional:
     log_mass: Array
     """The log density with the block integrated out."""
     error: Array
+    rounding: Array
+    """The squared length, in sd, of the mean's rounding."""
 
     def log_density(self, scores: Array) -> Array:
         return np.asarray(self.factor.log_determinant - ((scores**2).sum(axis=0) + len(scores) * math.log(math.tau)) / 2)
@@ -135,9 +137,9 @@ class Block:
             going = going[inside & (rise > 1e-10)]
         error += 1e-15 * math.sqrt(self.size) / np.minimum(factor.kept_in_core, factor.kept_outside)
         # The mean can't be held more finely than a double, however narrow the block is.
-        error += (entries[:, self._read == self._moved].T * np.spacing(mean) ** 2).sum(axis=0)
+        rounding = (entries[:, self._read == self._moved].T * np.spacing(mean) ** 2).sum(axis=0)
         log_mass = peak - factor.log_determinant + self.size * math.log(math.tau) / 2
-        return Conditional(mean, factor, np.where(heights[:, 0] == -np.inf, -np.inf, log_mass), error)
+        return Conditional(mean, factor, np.where(heights[:, 0] == -np.inf, -np.inf, log_mass), error + rounding, rounding)
 
     def _core_again(self, rows: Array, mean: Array, factor: Factor) -> tuple[Array, Array]:
         """Step along the factor's own axes, where the large terms of the precision cancel before they are rounded."""

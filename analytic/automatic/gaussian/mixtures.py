@@ -2,28 +2,32 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtr
 
 from truepost.analytic.automatic.gaussian.block import Block, Conditional
 from truepost.analytic.automatic.guide import first_spans
 from truepost.analytic.automatic.layout import batches
 from truepost.analytic.automatic.lines.adaptive import Integration
 from truepost.analytic.automatic.lines.breaks import Samples
+from truepost.analytic.automatic.lines.panels import Panels, basis
 from truepost.analytic.automatic.marginal import MAX_ERROR, LineMarginal
 from truepost.analytic.automatic.nested import radius
 from truepost.analytic.automatic.quadrature import Quadrature
+from truepost.analytic.core import BOUNDED_QUANTILES
 from truepost.cases.errors import AccuracyError
 from truepost.cases.validation import Array
 
-# Nodes for each piece, and pieces for each panel. Each rule is the check of the next.
-RULES = ((9, 1), (12, 1), (16, 1), (12, 2), (14, 3), (14, 5), (14, 9), (14, 18), (14, 40), (14, 100), (14, 300))
+# Nodes for each piece, and pieces for each line. Each rule is the check of the next.
+RULES = ((14, 1), (18, 1), (24, 1), (32, 1), (42, 1), (32, 2), (32, 4), (32, 8), (32, 20), (32, 50), (32, 150))
 # Nodes times outputs, which bounds the memory.
 MAX_COMPONENTS = 40_000_000
 _TOLERANCE = 3e-8
-_GUESSES = 40
+_GUESSES, _DEGREE = 40, 24
+_WHOLE_LINE = -math.inf, math.inf
 
 type Sums = Callable[[Array, Conditional], tuple[Array, Array, Array, Array]]
 """From rows and the block given them: the outputs' means as (row, output), then terms for `Factor.variances`."""
@@ -50,6 +54,13 @@ class _Mixture:
             found[output == own] = top + np.log(np.exp(np.maximum(z, -60, out=z), out=z).sum(axis=-1))
         return found
 
+    def cdf(self, output: int, x: Array) -> Array:
+        return np.asarray(ndtr(np.subtract.outer(x, self.means[output]) * np.sqrt(self.precisions[output])) @ self.weights)
+
+    def moments(self, output: int) -> Array:
+        mean = self.means[output] @ self.weights
+        return np.array([mean, np.sqrt(((self.means[output] - mean) ** 2 + 1 / self.precisions[output]) @ self.weights)])
+
 
 def mixture_marginals(quadrature: Quadrature, block: Block, sums: Sums, count: int) -> list[LineMarginal]:
     """The rule over the other parameters is refined until every output's marginal stops changing."""
@@ -65,7 +76,7 @@ def mixture_marginals(quadrature: Quadrature, block: Block, sums: Sums, count: i
             # A few outputs show whether the rule is near enough to be worth trying on all.
             for outputs in np.split(left[np.argsort(-_change(fine, coarse, left))], [2]):
                 marginals = _marginals(fine, coarse, outputs, quadrature.error) if outputs.size else []
-                good = {at: own for at, own in zip(outputs, marginals, strict=True) if _accurate(own, pieces > 4)}
+                good = {at: own for at, own in zip(outputs, marginals, strict=True) if _accurate(own, pieces > 3)}
                 found |= good
                 if not good:
                     break
@@ -89,7 +100,7 @@ def _mixture(quadrature: Quadrature, block: Block, sums: Sums, rows: Array, weig
     sound = (np.isfinite(means) & (variances > 0) & np.isfinite(variances)).all(axis=1)
     if weights[~sound].sum() > 1e-10:
         raise AccuracyError("The Gaussian block can't be evaluated everywhere that the posterior has mass.")
-    return _Mixture(weights[sound] / weights.sum(), means[sound].T.copy(), 1 / variances[sound].T.copy())
+    return _Mixture(weights[sound] / weights[sound].sum(), means[sound].T.copy(), 1 / variances[sound].T.copy())
 
 
 def _change(fine: _Mixture, coarse: _Mixture, outputs: Array) -> Array:
@@ -100,8 +111,7 @@ def _change(fine: _Mixture, coarse: _Mixture, outputs: Array) -> Array:
 
 def _marginals(fine: _Mixture, coarse: _Mixture, outputs: Array, doubt: float) -> list[LineMarginal]:
     def sample(line: Array, u: Array, tolerance: Array, hints: Array) -> Samples:
-        values = fine.log_density(outputs[line], u)
-        return Samples(u, values, np.abs(values - coarse.log_density(outputs[line], u)) + 1e-15, hints)
+        return Samples(u, fine.log_density(outputs[line], u), np.full(u.shape, 1e-14), hints)
 
     # Components at even steps of the weight, heaviest first, show where each mixture has modes.
     by_weight = np.argsort(-fine.weights)
@@ -113,11 +123,21 @@ def _marginals(fine: _Mixture, coarse: _Mixture, outputs: Array, doubt: float) -
     means, sds, tolerance = np.hstack([centre, means]), np.hstack([whole, sds]), np.full(len(outputs), _TOLERANCE)
     line = np.repeat(np.arange(len(outputs)), means.shape[1])
     spans = first_spans(line, means.ravel(), sds.ravel(), radius(tolerance, 0.5))
-    solution = Integration(sample, tolerance, 24, 0.5, keep=True).solve(*spans, np.empty((len(outputs), 0)))
+    solution = Integration(sample, tolerance, _DEGREE, 0.5, keep=True, max_rounds=12).solve(*spans, np.empty((len(outputs), 0)))
     bounds = np.searchsorted(solution.panels.line, np.arange(len(outputs) + 1))
-    # A mixture's mass is 1, so any that the line missed shows.
-    missed = np.abs(solution.lines.log_mass - math.log(fine.weights.sum()))
-    return [
-        LineMarginal(solution.panels[start:end], (-math.inf, math.inf), beyond, doubt + 100 * own * (own > 1e-8))
-        for start, end, beyond, own in zip(bounds[:-1], bounds[1:], solution.beyond, missed, strict=True)
-    ]
+    found = []
+    for line, output in enumerate(outputs):
+        panels, beyond = solution.panels[bounds[line] : bounds[line + 1]], solution.beyond[line]
+        own = LineMarginal(panels, _WHOLE_LINE, beyond, doubt)
+        points, moments = own.tail_errors[0], np.array(own.own_moments.values) ** [1, 0.5]
+        # Both rules' own sums check the line, as well as each other.
+        tails = np.maximum(*(np.abs(rule.cdf(output, points) - BOUNDED_QUANTILES) for rule in (fine, coarse)))
+        gaps = np.maximum(*(np.abs(rule.moments(output) - moments) for rule in (fine, coarse))) / moments[1]
+        if not gaps.max() < MAX_ERROR:
+            # The sums may only lack a heavy tail that the line continues. Then the densities must agree.
+            errors = np.abs(panels.values - coarse.log_density(panels.line * 0 + output, panels.at(basis(_DEGREE).nodes)))
+            inherited = panels.inherited + Panels.through(panels.spans, panels.values, errors).inherited
+            own, gaps = LineMarginal(replace(panels, inherited=inherited), _WHOLE_LINE, beyond, doubt), 0 * gaps
+        own.allow_for(tails, gaps)
+        found.append(own)
+    return found

@@ -39,7 +39,8 @@ def prove(block: Block, bulk: Array, starts: Array, rng: np.random.Generator) ->
             scores = given.factor.to_scores(values.T - given.mean)
             heights, expected = layout.log_density(points), given.log_mass + given.log_density(scores)
             gaps, depth = heights - expected, (scores**2).sum(axis=0) / 2
-            wrong = known & ~(np.abs(gaps) <= _MAX_GAP + 1e-9 * depth + 1e-14 * np.abs(expected))
+            noise = 1e-14 * np.abs(expected) + 4 * np.sqrt(given.rounding * depth)
+            wrong = known & ~(np.abs(gaps) <= _MAX_GAP + 1e-9 * depth + noise)
             if turn % 2:
                 wrong &= (gaps > 0) | (depth < block.size + _FAR_BELOW)
             if wrong.any():
@@ -50,5 +51,5 @@ def prove(block: Block, bulk: Array, starts: Array, rng: np.random.Generator) ->
                 problem.rows = np.vstack([block.filled(rows, given.mean.T[:, None])[known, 0], points[known]])
                 raise problem
             if turn == 0:
-                worst = max(worst, float(np.abs(gaps[known]).max(initial=0)))
+                worst = max(worst, float((np.abs(gaps) - noise)[known].max(initial=0)))
     return worst

@@ -128,6 +128,8 @@ class Panels(Spans):
         # One term may vanish by symmetry, and at a kink two may by chance.
         error = series[:, -1] + series[:, -2] / 2 + series[:, -3] / 16
         slow = series[:, -3:].sum(axis=1) > 0.12 * series[:, :3].sum(axis=1)
+        # At a kink, the terms that were left out add up to several times the last.
+        error[slow] *= 4
         fine = heights @ own.to_fine
         if (rough := np.flatnonzero((error > ROUGH) | (top == FLOOR))).size:
             # The higher of the two nearest values, which bounds a density that is monotone between them.

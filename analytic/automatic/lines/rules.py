@@ -4,11 +4,12 @@ import numpy as np
 from scipy.special import ndtr
 
 from truepost.analytic.automatic.lines.adaptive import Solution
-from truepost.analytic.automatic.lines.panels import FINE_POINTS, FLOOR, Panels, basis, counted
+from truepost.analytic.automatic.lines.panels import FINE_POINTS, FLOOR, basis, counted
 from truepost.analytic.distributions.mixture import gauss_rules_of_offsets
 from truepost.cases.validation import Array
 
 _PLACES = np.linspace(0, 1, 129)
+_BEND = 2.5
 
 
 def quantiles(solution: Solution, scores: Array) -> Array:
@@ -34,26 +35,29 @@ def quantiles(solution: Solution, scores: Array) -> Array:
 def gauss_rule(solution: Solution, weights: Array, order: int, pieces: int, least: float) -> tuple[Array, Array, Array]:
     """The line, coordinate and weight of each node. Each line's nodes add up to its entry of `weights`.
 
-    Every panel is cut into `pieces`, each with the Gauss rule of its own density. A piece that holds all the
-    mass gets `order` nodes, a lighter one fewer, and one under `least` none.
+    A line is cut into `pieces`, each with the Gauss rule of its own density, which takes in any kinks and modes.
+    A piece that holds all the mass gets `order` nodes, a lighter one fewer, and one under `least` none.
     """
-    panels: Panels = solution.panels
-    scale = np.log(weights) - np.maximum(solution.lines.log_mass, FLOOR)
+    panels, lines = solution.panels, solution.lines
+    scale = np.log(weights) - np.maximum(lines.log_mass, FLOOR)
     panels = panels[panels.log_mass + scale[panels.line] > np.log(least)]
-    panel, piece = counted(np.full(len(panels), pieces))
-    panels, own = panels[panel], basis(panels.values.shape[1] - 1)
-    places = (piece[:, None] + own.fine[:FINE_POINTS]) / pieces
+    cuts, own = pieces * (1 + order // 16), basis(panels.values.shape[1] - 1)
+    panel, part = counted(np.full(len(panels), cuts))
+    panels = panels[panel]
+    places = (part[:, None] + own.fine[:FINE_POINTS]) / cuts
     terms = np.exp(panels.log_density(places) + scale[panels.line, None]) * panels.slope(places)
-    terms *= own.weights[:FINE_POINTS, 0] / pieces
-    depth = 1 - np.log(terms.sum(axis=1) + 1e-300) / np.log(least)
-    sizes = np.ceil(order * np.clip(depth, 0, 1) ** 0.75).astype(int)
-    # A sliver around a break is too short for any function to vary on it.
-    sizes[panels.high - panels.low < 1e-3 * solution.lines.spread[panels.line]] = 1
-    found = []
-    for size in np.unique(sizes[(sizes > 0) & (depth > 0)]):
-        chosen = (sizes == size) & (depth > 0)
-        nodes, shares = gauss_rules_of_offsets(own.fine[:FINE_POINTS], terms[chosen], size)
-        u = panels.spans[chosen].at((piece[chosen, None] + np.clip(nodes, 0, 1)) / pieces)
-        found.append((np.repeat(panels.line[chosen], size), u.ravel(), shares.ravel()))
-    line, u, shares = map(np.concatenate, zip(*found, strict=True))
-    return line[shares > least / 10], u[shares > least / 10], shares[shares > least / 10]
+    terms *= own.weights[:FINE_POINTS, 0] / cuts
+    # In asinh of the coordinate, a long tail draws few nodes away from the bulk.
+    t = np.arcsinh((panels.at(places) - lines.centre[panels.line, None]) / (_BEND * lines.spread[panels.line, None]))
+    piece = counted(parts := np.bincount(panels.line))[1] * pieces // parts[panels.line]
+    _, first, counts = np.unique(panels.line * pieces + piece, return_index=True, return_counts=True)
+    depth = 1 - np.log(np.add.reduceat(terms.sum(axis=1), first) + 1e-300) / np.log(least)
+    sizes, found = np.ceil(order * np.clip(depth, 0, 1) ** 0.75).astype(int), []
+    for size, count in np.unique(np.column_stack([sizes, counts])[sizes > 0], axis=0):
+        chosen = first[(sizes == size) & (counts == count)]
+        points, masses = (x[chosen[:, None] + np.arange(count)].reshape(len(chosen), -1) for x in (t, terms))
+        nodes, shares = gauss_rules_of_offsets(points, masses, size)
+        found.append((np.repeat(panels.line[chosen], size), nodes.ravel(), shares.ravel()))
+    line, t, shares = (np.concatenate(column) for column in zip(*found, strict=True))
+    kept = shares > least
+    return line[kept], (lines.centre[line] + _BEND * lines.spread[line] * np.sinh(t))[kept], shares[kept]
