@@ -84,8 +84,11 @@ class Quadrature:
                 f"Integrals of the posterior in different orders disagree by {gaps.max():.1g}, so its shape is too "
                 "intricate to be sure of finding all the mass."
             )
-        for column, chart, solution in zip(columns, charts, solutions, strict=True):
+        # Mass that one order lacks, beyond what errors explain, may all be in one tail.
+        lacking = np.maximum(totals.max() - totals - (errors + errors[np.argmax(totals)]) / 4, 0)
+        for column, chart, solution, missed in zip(columns, charts, solutions, lacking, strict=True):
             self.marginals[column] = self._marginal(column, chart, solution)
+            self.marginals[column].allow_for(missed, missed * np.array([5, 15]))
         bound, worst = max((own.error_bound, column) for column, own in self.marginals.items())
         if max(bound, self.error) <= MAX_ERROR:
             return None

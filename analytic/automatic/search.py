@@ -117,8 +117,9 @@ def climb(integrand: Integrand, state: Array, u: Array, axes: Array | None = Non
 def _reshaped(integrand: Integrand, modes: Modes) -> Modes:
     """At a step or on a plateau, differences give axes that mean nothing. Such a mode takes the moments around it."""
     count, size = modes.u.shape
-    points = modes.u[:, None] + 3 * np.concatenate([modes.axes, -modes.axes], axis=2).transpose(0, 2, 1)
-    values = integrand(np.repeat(modes.state, 2 * size), points.reshape(-1, size))[0].reshape(count, 2 * size)
+    steps = np.hstack([modes.axes.transpose(0, 2, 1), np.eye(size) / np.linalg.norm(np.linalg.inv(modes.axes), axis=1)[:, None]])
+    points = modes.u[:, None] + 3 * np.hstack([steps, -steps])
+    values = integrand(np.repeat(modes.state, 4 * size), points.reshape(-1, size))[0].reshape(count, 4 * size)
     flat = (values > modes.value[:, None] - 0.7).any(axis=1) & (conditioning(modes.axes) < 1e9)
     rough, rng, draws = modes[flat], np.random.default_rng(0), 50 * size
     for _ in range(_RESHAPINGS if flat.any() else 0):

@@ -27,7 +27,7 @@ from truepost.cases.validation import Array
 
 MAX_CONTINUOUS, MAX_BESIDE_A_BLOCK = 4, 3
 # More climbs where values are cheap.
-MIN_CLIMBS, MAX_CLIMBS, _CLIMB_WORK = 10, 64, 5e4
+MIN_CLIMBS, MAX_CLIMBS, _CLIMB_WORK = 8, 64, 5e4
 
 
 @dataclass(frozen=True)
@@ -113,10 +113,14 @@ def _solved(layout: Layout, block: Block | None, rows: Array, box: Box, extra: A
             raise _unidentified(block, rows)
         raise _no_density()
     bulk = _around(integrand, modes, rng)
-    gap = prove(block, bulk, rows, rng) if block else 0.0
-    if chart.dimension:
+    try:
         refuse_improper(integrand, modes, rng)
-        gap += noise_of(integrand, modes, rng)
+    except ImproperPosteriorError:
+        # The search has run away, so the block is proved at the starts.
+        if block:
+            prove(block, with_density(layout, rows[:200])[:32], rows, rng)
+        raise
+    gap = (prove(block, bulk, rows, rng) if block else 0.0) + noise_of(integrand, modes, rng)
     quadrature = Quadrature(replace(integrand, noise=gap), modes)
     marginals: dict[int, Marginal] = dict(quadrature.marginals)
     mass = np.exp(quadrature.log_masses - quadrature.log_evidence).reshape(box.shape)
@@ -142,7 +146,7 @@ def _searched(
     report("Searching for modes")
     while True:
         states, size = len(integrand.states), integrand.chart.dimension
-        u = integrand.chart.coordinates(rows[len(extra) :][: max(count_for(integrand.cost), 1) if size else 1])
+        u = integrand.chart.coordinates(rows[len(extra) :][: count_for(integrand.cost, 60) if size else 1])
         climbs = np.clip(size * _CLIMB_WORK / integrand.cost, MIN_CLIMBS, MAX_CLIMBS) / np.sqrt(states)
         modes = find_modes(integrand, u[np.isfinite(u).all(axis=1)], max(int(climbs), 1), rng)
         if len(extra) and size:

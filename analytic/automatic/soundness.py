@@ -15,7 +15,8 @@ _ADVICE = "Give it a proper prior."
 def refuse_improper(integrand: Integrand, modes: Modes, rng: np.random.Generator) -> None:
     """Follow rays from the main mode. Along almost every one, a proper density has a finite integral."""
     top, chart, layout = modes[[np.argmax(modes.log_mass)]], integrand.chart, integrand.layout
-    size = chart.dimension
+    if not (size := chart.dimension):
+        return
     bounded = np.array([chart.bounded(axis) for axis in range(size)])
     widths = np.linalg.norm(top.axes[0], axis=1)
     along = np.vstack([np.eye(size), -np.eye(size)]) * np.where(bounded, 1, widths)
@@ -50,6 +51,8 @@ def refuse_improper(integrand: Integrand, modes: Modes, rng: np.random.Generator
 def noise_of(integrand: Integrand, modes: Modes, rng: np.random.Generator) -> float:
     """The sd of what rounding, or anything else, adds to the log density in the bulk, beyond what is allowed for."""
     top, size = modes[[np.argmax(modes.log_mass)]], integrand.chart.dimension
+    if not size:
+        return 0.0
     centres, directions = rng.standard_normal((2, 12, 1, size))
     # Over steps this short a smooth function has no sixth difference. A kink spoils few of the points.
     points = top.u + (centres + 1e-3 * np.arange(7)[:, None] * directions) @ top.axes[0].T

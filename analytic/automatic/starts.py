@@ -11,8 +11,8 @@ from truepost.cases.validation import Array
 MIN_STARTS, MAX_STARTS, _WORK = 200, 8000, 4e6
 
 
-def count_for(cost: int) -> int:
-    return int(np.clip(_WORK / cost, MIN_STARTS, MAX_STARTS))
+def count_for(cost: int, least: int = MIN_STARTS) -> int:
+    return int(np.clip(_WORK / cost, least, MAX_STARTS))
 
 
 def starting_rows(layout: Layout, rng: np.random.Generator) -> Array:

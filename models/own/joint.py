@@ -57,7 +57,9 @@ class _Graph:
         self._logp = unchecked(self._frozen(pt.add(0.0, *(pt.sum(own, dtype="float64") for own in terms))))
         if _is_random(self._logp):
             raise ReachError("the log density is itself random, as with minibatches or a simulator")
-        sizes = [np.size(own.data) for own in graph_inputs([self._logp]) if isinstance(own, Constant)]
+        # A matrix of data mostly goes through BLAS, which is far quicker for each number.
+        arrays = [np.atleast_1d(own.data) for own in graph_inputs([self._logp]) if isinstance(own, Constant)]
+        sizes = [max(own.shape) + own.size // 10 * (own.ndim > 1) for own in arrays]
         largest = max([*sizes, *(own.size for own in self.draws.start.values())])
         self.cost = 10 + largest * (5 if has_loop([self._logp]) else 1)
         self._functions: dict[Any, Callable[..., list[Array]]] = {}

@@ -8,14 +8,18 @@ import numpy as np
 
 from truepost.analytic.automatic.gaussian.colouring import symmetric_colours
 from truepost.analytic.automatic.gaussian.elimination import Factor, Pattern, cholesky
+from truepost.analytic.automatic.gaussian.span import SNAPSHOTS, Span
 from truepost.analytic.automatic.layout import Layout, batches
 from truepost.cases.validation import Array
 
 MAX_BLOCK = 1000
 # A pivot that keeps less than this of its diagonal entry has lost too many digits, and is measured again.
 _WEAK = 1e-5
+# One that keeps less than this, when measured again, is the square of a rounding error: the matrix is singular.
+_SINGULAR = 1e-25
 # A block this small is taken as dense, so that a pattern which changes with the other parameters does no harm.
 _SMALL = 8
+_MANY_PROBES = 7
 
 
 @dataclass
@@ -59,7 +63,12 @@ class Block:
         self._probes, (row, column) = self.probes(colour), self.pattern.given
         self._moved, self._read = np.where(alone[row], row, column), np.where(alone[row], column, row)
         self._probe = 1 + colour[self._moved]
-        self.cost = 2 * (len(self._probes) + 1) * (layout.joint.cost + 5 * self.size) + self.pattern.cost
+        self._span = None
+        if len(self._probes) > _MANY_PROBES:
+            snapshots = np.vstack([self._by_colours(own[None])[2] for own in rows[:SNAPSHOTS]])
+            self._span = Span.of(snapshots, row, column, self.steps)
+        probes = 2 if self._span else len(self._probes)
+        self.cost = 2 * (probes + 1) * (layout.joint.cost + 5 * self.size) + self.pattern.cost
 
     def probes(self, colour: Array) -> Array:
         """The origin, then a step from it in all the variables of each colour."""
@@ -112,13 +121,27 @@ class Block:
             values[part], errors[part] = own.log_mass, own.error
         return values, errors
 
-    def _conditional(self, rows: Array) -> Conditional:
+    def _by_colours(self, rows: Array) -> tuple[Array, Array, Array]:
+        """The log density and its slopes at the origin, and the precision's entries."""
         heights, slopes = self._evaluated(rows, np.broadcast_to(self._probes, (len(rows), *self._probes.shape)))
         entries = (slopes[:, 0, self._read] - slopes[:, self._probe, self._read]) / self.steps[self._moved]
+        return heights[:, 0], slopes[:, 0], entries
+
+    def _quadratic(self, rows: Array) -> tuple[Array, Array, Array]:
+        if self._span is None:
+            return self._by_colours(rows)
+        heights, slopes = self._evaluated(rows, np.tile(self.origin + [[0], [1]] * self._span.step, (len(rows), 1, 1)))
+        entries, fits = self._span.entries(slopes[:, 0] - slopes[:, 1])
+        if not fits.all():
+            entries[~fits] = self._by_colours(rows[~fits])[2]
+        return heights[:, 0], slopes[:, 0], entries
+
+    def _conditional(self, rows: Array) -> Conditional:
+        height_at_origin, slopes, entries = self._quadratic(rows)
         factor = self.pattern.factor(entries.T)
-        scores = factor.whitened(slopes[:, 0].T)
-        mean, peak = self.origin[:, None] + factor.from_scores(scores), heights[:, 0] + (scores**2).sum(axis=0) / 2
-        error = 1e-15 * np.abs(heights[:, 0]) / np.minimum(factor.kept_in_core, factor.kept_outside)
+        scores = factor.whitened(slopes.T)
+        mean, peak = self.origin[:, None] + factor.from_scores(scores), height_at_origin + (scores**2).sum(axis=0) / 2
+        error = 1e-15 * np.abs(height_at_origin) / np.minimum(factor.kept_in_core, factor.kept_outside)
         going = np.flatnonzero(np.isfinite(peak))
         # A small scale in a centred hierarchy, or collinear predictors. A second round reaches smaller scales yet.
         for _ in range(2):
@@ -137,9 +160,12 @@ class Block:
             going = going[inside & (rise > 1e-10)]
         error += 1e-15 * math.sqrt(self.size) / np.minimum(factor.kept_in_core, factor.kept_outside)
         # The mean can't be held more finely than a double, however narrow the block is.
-        rounding = (entries[:, self._read == self._moved].T * np.spacing(mean) ** 2).sum(axis=0)
+        diagonal = entries[:, self._read == self._moved].T
+        rounding = (diagonal * np.spacing(mean) ** 2).sum(axis=0)
+        pivots = np.diagonal(factor.lower, axis1=1, axis2=2).T ** 2 / diagonal[self.pattern.core]
+        error[(pivots < _SINGULAR).any(axis=0)] = np.inf
         log_mass = peak - factor.log_determinant + self.size * math.log(math.tau) / 2
-        return Conditional(mean, factor, np.where(heights[:, 0] == -np.inf, -np.inf, log_mass), error + rounding, rounding)
+        return Conditional(mean, factor, np.where(height_at_origin == -np.inf, -np.inf, log_mass), error + rounding, rounding)
 
     def _core_again(self, rows: Array, mean: Array, factor: Factor) -> tuple[Array, Array]:
         """Step along the factor's own axes, where the large terms of the precision cancel before they are rounded."""

@@ -132,6 +132,8 @@ def _marginals(fine: _Mixture, coarse: _Mixture, outputs: Array, doubt: float) -
         points, moments = own.tail_errors[0], np.array(own.own_moments.values) ** [1, 0.5]
         # Both rules' own sums check the line, as well as each other.
         tails = np.maximum(*(np.abs(rule.cdf(output, points) - BOUNDED_QUANTILES) for rule in (fine, coarse)))
+        # Two rules may agree at one point by chance.
+        tails = 1.5 * (tails / (scales := np.sqrt(BOUNDED_QUANTILES * (1 - BOUNDED_QUANTILES)))).max() * scales
         gaps = np.maximum(*(np.abs(rule.moments(output) - moments) for rule in (fine, coarse))) / moments[1]
         if not gaps.max() < MAX_ERROR:
             # The sums may only lack a heavy tail that the line continues. Then the densities must agree.

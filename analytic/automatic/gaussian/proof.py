@@ -22,10 +22,16 @@ class NotGaussianError(ReachError):
 
 def prove(block: Block, bulk: Array, starts: Array, rng: np.random.Generator) -> float:
     """The largest gap at one sd. `bulk` spans the other parameters' posterior, and `starts` are from anywhere."""
-    layout, variables, worst = block.layout, block.variables, 0.0
+    layout, variables, worst, proven = block.layout, block.variables, 0.0, 0
+    problem = NotGaussianError(
+        f"the posterior of {listed(layout.names(block.columns))} is nearly Gaussian given the other parameters, but "
+        "not over the whole bulk"
+    )
+    problem.rows = starts[:200]
     for part, given in block.conditionals(bulk):
         rows, count = bulk[part], len(bulk[part])
         known = given.error < _MAX_GAP
+        proven += np.count_nonzero(known)
         for turn in range(2 * max(POINTS // len(bulk), 1)):
             widths = 1 if turn == 0 or turn % 2 else _WIDTH
             values = given.mean + given.factor.from_scores(widths * rng.standard_normal(given.mean.shape))
@@ -44,12 +50,11 @@ def prove(block: Block, bulk: Array, starts: Array, rng: np.random.Generator) ->
             if turn % 2:
                 wrong &= (gaps > 0) | (depth < block.size + _FAR_BELOW)
             if wrong.any():
-                problem = NotGaussianError(
-                    f"the posterior of {listed(layout.names(block.columns))} is nearly Gaussian given the other "
-                    "parameters, but not over the whole bulk"
-                )
                 problem.rows = np.vstack([block.filled(rows, given.mean.T[:, None])[known, 0], points[known]])
                 raise problem
             if turn == 0:
                 worst = max(worst, float((np.abs(gaps) - noise)[known].max(initial=0)))
+    # A slope that is left at the mean shows as a large error.
+    if proven < len(bulk) / 2:
+        raise problem
     return worst

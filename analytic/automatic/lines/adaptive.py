@@ -103,6 +103,8 @@ class Integration:
             coarse &= work.high - work.low > 256 * np.spacing(np.maximum(np.abs(work.low), np.abs(work.high)))
             centre, spread = _moments(work, count)
             tails = _Tails(work, first, first + sizes - 1, centre[present], total[present])
+            if turn == 0:
+                tails.widen(total[present] == FLOOR)
             lively = np.repeat((sizes < most[present]) & (turn < np.where(total[present] > self.floor, self.max_rounds, 5)), sizes)
             short = (tails.log_share > self._log_cut[present, None]) & lively[first, None]
             bad = (loose | coarse) & lively
@@ -225,17 +227,22 @@ class _Tails:
         u = np.stack([work.spans[first].at(nodes[:2]), work.spans[last].at(nodes[:-3:-1])], axis=1)
         values = np.stack([work.values[first, :2], work.values[last, :-3:-1]], axis=1)
         self._end, gap = u[..., 0], np.abs(u[..., 0] - u[..., 1])
+        self._gap = gap
         self._distance = np.fmax(np.abs(self._end - centre[:, None]), 10 * gap)
         # The power of the distance that the density falls as. The mass beyond is exact for a power-law tail.
         self._power = np.nan_to_num((values[..., 1] - values[..., 0]) / gap * self._distance, neginf=0)
         self.log_share = values[..., 0] - total[:, None] + np.log(self._distance / np.maximum(self._power - 1, 0.01))
+
+    def widen(self, empty: Array) -> None:
+        """A line that has shown no mass is searched far to both sides before it is given up."""
+        self.log_share[empty], self._distance[empty], self._power[empty] = 0, 50 * self._gap[empty], -np.inf
 
     def extensions(self, short: Array, log_cut: Array) -> _Order:
         row, side = np.nonzero(short)
         work, panel, end, distance = self._work, self._panel[short], self._end[short], self._distance[short]
         fall, power = self.log_share[short] - log_cut[row] + 2, self._power[short]
         # Enough for a tail that falls no slower than it does now.
-        stretch = np.where(power > 1, np.clip(1.2 * fall / np.maximum(power, 1), 0.1, 20), 3)
+        stretch = np.where(power > 1, np.clip(1.2 * fall / np.maximum(power, 1), 0.1, 20), np.where(power == -np.inf, 3000, 3))
         sign, further = 2 * side - 1, end + (2 * side - 1) * stretch * distance
         hints = np.repeat(work.hints[panel, -side][:, None], work.values.shape[1], axis=1)
         share = np.exp(np.minimum(self.log_share[short], 0))

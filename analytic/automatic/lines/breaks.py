@@ -63,7 +63,7 @@ def locate(
     found = Brackets(start.copy(), end.copy(), np.zeros(len(spans)))
     ends = near.columns(np.zeros((len(spans), 2), int))
     going = np.arange(len(spans))
-    for _ in range(_MAX_ROUNDS):
+    for turn in range(_MAX_ROUNDS):
         places = found.start[going, None] + (found.end - found.start)[going, None] * _PLACES
         u = spans[going].at(places)
         near = sample(spans.line[going], u, tolerance[going], near.nearest_hints(u))
@@ -83,6 +83,8 @@ def locate(
         doubt = latest.values.max(axis=1) + np.log(width * np.minimum(roughness, 1))
         # Where values stop being known, the exact place makes no difference.
         tight = (doubt < log_slack[going]) | (np.isinf(latest.errors).any(axis=1) & (width < 1e-3 * np.ptp(u)))
+        # An inner line may only have lost track of a thin support. Short steps let it follow.
+        tight &= ~edge | (turn >= 3 * bool(near.hints.size))
         tight |= width < 32 * np.spacing(np.abs(latest.u).max(axis=1))
         smooth |= ~edge & ((found.end[going] < _AT_THE_END) | (found.start[going] > 1 - _AT_THE_END))
         found.roughness[going] = np.where(smooth, np.nan, roughness)
