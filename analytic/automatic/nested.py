@@ -28,7 +28,8 @@ class Nested:
 
     def __init__(self, integrand: Integrand, modes: Modes, survey: Survey) -> None:
         self.integrand, self.guide, self.size = integrand, Guide(modes), integrand.chart.dimension
-        self._survey, self._trapezoids = survey, [Trapezoid() for _ in range(self.size)]
+        self._shoulders = [float(integrand.chart.bounded(axis)) for axis in range(self.size)]
+        self._survey, self._trapezoids = survey, list(map(Trapezoid, self._shoulders))
         self._floor = modes.log_mass.max() - _FAR_BELOW
 
     def lines(self, state: Array, prefix: Array, tolerance: Array, power: float = 0.5) -> Solution:
@@ -39,7 +40,7 @@ class Nested:
         axis, guesses = prefix.shape[1], self.guide.guesses(state, prefix, hints)[:3]
         spans = first_spans(*guesses, radius(tolerance, power), self._survey.breaks[axis])
         degree = DEGREE if self._survey.smooth[axis] and tolerance.min() < 1e-5 else DEGREE_BETWEEN_BREAKS
-        integration = Integration(partial(self._sample, state, prefix), tolerance, degree, power, power < 1, floor=self._floor)
+        integration = Integration(partial(self._sample, state, prefix), tolerance, degree, power, power < 1, shoulder=self._shoulders[axis], floor=self._floor)
         return integration.solve(*spans, hints if axis + 1 < self.size else hints[:, :0])
 
     def _totals(self, state: Array, prefix: Array, tolerance: Array, hints: Array) -> tuple[Lines, Array]:

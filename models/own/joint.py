@@ -24,9 +24,6 @@ from truepost.models.build import has_proper_prior
 from truepost.models.own.prior_draws import PriorDraws
 from truepost.models.own.supports import continuous_support, integer_bounds, steps_of
 
-# The first so many values go through NumPy. That is about what compiling costs, so a refusal never waits for it.
-VALUES_BEFORE_COMPILING = 5e6
-
 
 def joint_density(model: pm.Model) -> JointDensity:
     """It holds the model's data as they are now, whatever ``pm.set_data`` does later."""
@@ -46,7 +43,7 @@ def joint_density(model: pm.Model) -> JointDensity:
 
 class _Graph:
     def __init__(self, model: pm.Model) -> None:
-        self._model, self.draws, self._spent = model, PriorDraws(model), 0.0
+        self._model, self.draws = model, PriorDraws(model)
         self._values = {
             own.name: pt.tensor(own.name, dtype=own.dtype, shape=self.draws.start[own.name].shape) for own in model.free_RVs
         }
@@ -104,13 +101,13 @@ class _Graph:
         bounds = integer_bounds(allowed, np.nan_to_num(draws[variable.name], nan=draws[variable.name][0]))
         return self._declared(variable.name, shape, domain=Domain.INTEGER, bounds=bounds)
 
-    def _function(self, outputs: Sequence[Any], varying: Sequence[str] | None = None, often: bool = False) -> Any:
+    def _function(self, outputs: Sequence[Any], varying: Sequence[str] | None = None) -> Any:
         """With `varying`, the batch has a second axis, along which only those variables change."""
         inputs = {
             own: pt.tensor(dtype=own.dtype, shape=(None, *([] if varying is None else [None if name in varying else 1]), *own.type.shape))
             for name, own in self._values.items()
         }
-        return batched(list(inputs.values()), outputs, inputs, often=often)
+        return batched(list(inputs.values()), outputs, inputs)
 
     def _call(self, function: Callable[..., list[Array]], point: Point) -> list[Array]:
         return function(*(np.ascontiguousarray(point[name], own.dtype) for name, own in self._values.items()))
@@ -119,20 +116,15 @@ class _Graph:
     def _stable_logp(self) -> Any:
         return rewrite_graph(self._logp, include=["ShapeOpt", "canonicalize", "stabilize"], clone=True)
 
-    def _often(self, point: Point, axes: int) -> bool:
-        count = max(math.prod(point[name].shape[:axes]) for name in self._values)
-        self._spent += count * self.cost + 2e4
-        return self._spent > VALUES_BEFORE_COMPILING or has_loop([self._logp]) if self._spent <= VALUES_BEFORE_COMPILING else True
-
     def log_density(self, point: Point) -> Array:
-        if (often := self._often(point, 1)) not in self._functions:
-            self._functions[often] = self._function([self._stable_logp], often=often)
-        return self._call(self._functions[often], point)[0]
+        if () not in self._functions:
+            self._functions[()] = self._function([self._stable_logp])
+        return self._call(self._functions[()], point)[0]
 
     def gradient(self, point: Point, names: Sequence[str]) -> tuple[Array, Sequence[Array]]:
-        if (key := (self._often(point, 2), *names)) not in self._functions:
+        if (key := tuple(names)) not in self._functions:
             slopes = pt.grad(self._stable_logp, [self._values[name] for name in names], disconnected_inputs="ignore")
-            self._functions[key] = self._function([self._stable_logp, *slopes], names, key[0])
+            self._functions[key] = self._function([self._stable_logp, *slopes], names)
         logp, *slopes = self._call(self._functions[key], point)
         return logp, slopes
 

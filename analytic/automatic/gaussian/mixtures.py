@@ -75,7 +75,7 @@ def mixture_marginals(quadrature: Quadrature, block: Block, sums: Sums, count: i
             left = np.setdiff1d(np.arange(count), list(found))
             # A few outputs show whether the rule is near enough to be worth trying on all.
             for outputs in np.split(left[np.argsort(-_change(fine, coarse, left))], [2]):
-                marginals = _marginals(fine, coarse, outputs, quadrature.error) if outputs.size else []
+                marginals = _marginals(fine, coarse, outputs, quadrature) if outputs.size else []
                 good = {at: own for at, own in zip(outputs, marginals, strict=True) if _accurate(own, pieces > 3)}
                 found |= good
                 if not good:
@@ -109,7 +109,11 @@ def _change(fine: _Mixture, coarse: _Mixture, outputs: Array) -> Array:
     return np.asarray(np.abs(fine.log_density(outputs, x) - coarse.log_density(outputs, x)).max(axis=1))
 
 
-def _marginals(fine: _Mixture, coarse: _Mixture, outputs: Array, doubt: float) -> list[LineMarginal]:
+def _marginals(fine: _Mixture, coarse: _Mixture, outputs: Array, quadrature: Quadrature) -> list[LineMarginal]:
+    # A tail of an output may come wholly from a tail of the other parameters, and then has that one's error.
+    doubt, scales = quadrature.error, np.sqrt(BOUNDED_QUANTILES * (1 - BOUNDED_QUANTILES))
+    shared = max((float((own.tail_errors[1] / scales).max()) for own in quadrature.marginals.values()), default=0)
+
     def sample(line: Array, u: Array, tolerance: Array, hints: Array) -> Samples:
         return Samples(u, fine.log_density(outputs[line], u), np.full(u.shape, 1e-14), hints)
 
@@ -133,7 +137,7 @@ def _marginals(fine: _Mixture, coarse: _Mixture, outputs: Array, doubt: float) -
         # Both rules' own sums check the line, as well as each other.
         tails = np.maximum(*(np.abs(rule.cdf(output, points) - BOUNDED_QUANTILES) for rule in (fine, coarse)))
         # Two rules may agree at one point by chance.
-        tails = 1.5 * (tails / (scales := np.sqrt(BOUNDED_QUANTILES * (1 - BOUNDED_QUANTILES)))).max() * scales
+        tails = (1.5 * (tails / scales).max() + shared / 2) * scales
         gaps = np.maximum(*(np.abs(rule.moments(output) - moments) for rule in (fine, coarse))) / moments[1]
         if not gaps.max() < MAX_ERROR:
             # The sums may only lack a heavy tail that the line continues. Then the densities must agree.

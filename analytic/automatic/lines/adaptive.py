@@ -15,6 +15,7 @@ LOOSEST = 1e-3
 _MARGIN = 0.05
 # A break is reported unless the density there is this far below the total, in the logarithm.
 _FAR_TAIL = 20
+_MAX_FALL = 10
 
 
 @dataclass
@@ -76,6 +77,8 @@ class Integration:
     power: float = 1.0
     keep: bool = False
     max_rounds: int = 120
+    shoulder: float = 0.0
+    """A tail may flatten out and go on for this long, as a scale's does toward 0, however steeply it falls at first."""
     floor: float = -np.inf
     """A line whose log mass stays under this is soon left as it is."""
 
@@ -102,7 +105,7 @@ class Integration:
             coarse &= work.asked > 0
             coarse &= work.high - work.low > 256 * np.spacing(np.maximum(np.abs(work.low), np.abs(work.high)))
             centre, spread = _moments(work, count)
-            tails = _Tails(work, first, first + sizes - 1, centre[present], total[present])
+            tails = _Tails(work, first, first + sizes - 1, centre[present], total[present], self.shoulder)
             if turn == 0:
                 tails.widen(total[present] == FLOOR)
             lively = np.repeat((sizes < most[present]) & (turn < np.where(total[present] > self.floor, self.max_rounds, 5)), sizes)
@@ -201,6 +204,7 @@ class Integration:
     ) -> tuple[list[_Order], _Work]:
         share = np.exp(work.log_mass - total[work.line])
         log_slack = total[work.line] + np.log(np.minimum(self._allowed(work.line, share), 1) * share * _MARGIN / 10)
+        log_slack = np.where(np.isinf(work.errors).any(axis=1), np.maximum(log_slack, total[work.line] - _FAR_TAIL), log_slack)
         found, ends = locate(self.sample, work.spans, start, end, work.samples, work.asked, log_slack)
         sharp = ~np.isnan(found.roughness)
         # With no break, a cut near the roughest place still helps most.
@@ -221,7 +225,7 @@ class Integration:
 class _Tails:
     """The two ends of each line, as (line, side)."""
 
-    def __init__(self, work: _Work, first: Array, last: Array, centre: Array, total: Array) -> None:
+    def __init__(self, work: _Work, first: Array, last: Array, centre: Array, total: Array, shoulder: float) -> None:
         self._work, self._panel = work, np.column_stack([first, last])
         nodes = basis(work.values.shape[1] - 1).nodes
         u = np.stack([work.spans[first].at(nodes[:2]), work.spans[last].at(nodes[:-3:-1])], axis=1)
@@ -231,7 +235,8 @@ class _Tails:
         self._distance = np.fmax(np.abs(self._end - centre[:, None]), 10 * gap)
         # The power of the distance that the density falls as. The mass beyond is exact for a power-law tail.
         self._power = np.nan_to_num((values[..., 1] - values[..., 0]) / gap * self._distance, neginf=0)
-        self.log_share = values[..., 0] - total[:, None] + np.log(self._distance / np.maximum(self._power - 1, 0.01))
+        length = np.maximum(self._distance / np.maximum(self._power - 1, 0.01), shoulder)
+        self.log_share = values[..., 0] - total[:, None] + np.log(length)
 
     def widen(self, empty: Array) -> None:
         """A line that has shown no mass is searched far to both sides before it is given up."""
@@ -241,6 +246,8 @@ class _Tails:
         row, side = np.nonzero(short)
         work, panel, end, distance = self._work, self._panel[short], self._end[short], self._distance[short]
         fall, power = self.log_share[short] - log_cut[row] + 2, self._power[short]
+        # All of a panel's values must be as good as its best, which is dear where each is an integral.
+        fall = np.minimum(fall, _MAX_FALL if work.hints.shape[-1] else np.inf)
         # Enough for a tail that falls no slower than it does now.
         stretch = np.where(power > 1, np.clip(1.2 * fall / np.maximum(power, 1), 0.1, 20), np.where(power == -np.inf, 3000, 3))
         sign, further = 2 * side - 1, end + (2 * side - 1) * stretch * distance

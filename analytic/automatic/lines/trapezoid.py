@@ -18,6 +18,8 @@ _BEND = 2.5
 _MAX_NODES, _EXTENSIONS, _ATTEMPTS = 150, 6, 3
 # A pass at this tolerance finds a line's centre and spread, which a wrong guess would make costly to find later.
 _PILOT = 0.02
+# A line that needs no more than this is not worth a search for the place where its values stop being known.
+_LOOSE = 1e-4
 # The rule's error is the Fourier transform at 2π a step. It is extrapolated from these multiples of π.
 _FREQUENCIES, _PERIOD = np.array([0.6, 0.8, 1.0]), 10
 _WAVES = np.exp(1j * np.pi * np.outer(np.arange(_PERIOD), _FREQUENCIES))
@@ -30,6 +32,8 @@ class _Nodes(Rows):
     u: Array
     log_weight: Array
     errors: Array
+    noise: Array
+    """The part of the error that asking for more would not cure."""
     hints: Array
 
 
@@ -55,14 +59,16 @@ class _Pass:
     shares: Array
     lines: Lines
     aliasing: Array
+    noise: Array
     excess: Array
     """The kurtosis above a normal's."""
 
 
 class Trapezoid:
-    """For the lines of one axis. It learns what step they need."""
+    """For the lines of one axis. It learns what step they need. `shoulder` is as in `Integration`."""
 
-    def __init__(self) -> None:
+    def __init__(self, shoulder: float) -> None:
+        self._shoulder = shoulder
         self._rate = 9.0
         """The step times the logarithm of the accuracy that it gives."""
         self._fair = self._light = False
@@ -78,11 +84,12 @@ class Trapezoid:
             wanted = np.maximum(tolerance[going], _PILOT * (pilot and attempt == 0))
             step = np.minimum(rates[going] / np.log(3 / wanted), 1.3)
             grid = _Grid(going, found.centre[going], found.spread[going], step, *np.zeros((2, len(going)), int))
-            latest = _integrated(sample, grid, wanted, found.hints[going], before, 50 if self._light else 7)
+            latest = _integrated(sample, grid, wanted, found.hints[going], before, 50 if self._light else 7, self._shoulder)
             lines = latest.lines
-            good = (lines.error <= 2 * tolerance[going]) & (latest.aliasing <= tolerance[going])
-            usable = np.isfinite(lines.log_mass) & (lines.error < np.inf)
-            found[going[usable]], done[going[good]] = lines[usable], True
+            good = (lines.error <= 2 * tolerance[going] + 3 * latest.noise) & (latest.aliasing <= tolerance[going] + latest.noise)
+            good &= wanted == tolerance[going]
+            usable = np.isfinite(lines.log_mass)
+            found[going[usable | good]], done[going[good]] = lines[usable | good], True
             # Where the guess was good, the error tells what step the line needs.
             fair = (np.abs(np.log(lines.spread / grid.spread)) < 0.4) & (np.abs(lines.centre - grid.centre) < grid.spread)
             if attempt == 0:
@@ -99,10 +106,10 @@ class Trapezoid:
         return found, done
 
 
-def _integrated(sample: Sampler, grid: _Grid, tolerance: Array, hints: Array, before: _Pass | None, df: int) -> _Pass:
+def _integrated(sample: Sampler, grid: _Grid, tolerance: Array, hints: Array, before: _Pass | None, df: int, shoulder: float) -> _Pass:
     """Until more is known, each line is taken for a Student t on `df` degrees of freedom."""
     count, cut = len(grid), 0.2 * tolerance
-    reach = np.sqrt(-2 * np.log(tolerance)) + 0.1
+    reach = np.sqrt(-2 * np.log(tolerance / np.maximum(shoulder / grid.spread, 1))) + 0.1
     ends = grid.centre[:, None] + np.outer(grid.spread * reach, [-1, 1])
     if before:
         # The mass that the last pass found reaches as far as its last nodes of any weight.
@@ -129,7 +136,9 @@ def _integrated(sample: Sampler, grid: _Grid, tolerance: Array, hints: Array, be
             asked = np.minimum(asked / (10 * share) ** 0.9, _PILOT * 2)
         found = sample(grid.line[line], u[:, None], asked, own_hints[:, None])
         log_weight = found.values[:, 0] + np.log(width * grid.spread[line])
-        parts.append(_Nodes(line, number, u, log_weight, found.errors[:, 0], found.hints[:, 0]))
+        errors = np.minimum(found.errors[:, 0], 1)
+        noise = errors * (errors > 4 * asked) if hints.shape[1] else errors
+        parts.append(_Nodes(line, number, u, log_weight, errors, noise, found.hints[:, 0]))
         nodes = _Nodes.joined(parts)
         top = np.full(count, FLOOR)
         np.maximum.at(top, nodes.line, nodes.log_weight)
@@ -137,7 +146,8 @@ def _integrated(sample: Sampler, grid: _Grid, tolerance: Array, hints: Array, be
         total = np.bincount(nodes.line, shares, count)
         shares /= total[nodes.line]
         last, ratio = _ends(grid, nodes, shares)
-        beyond = last * ratio / (1 - ratio)
+        widths = (grid.step * grid.spread)[:, None] * np.cosh(np.column_stack([grid.first, grid.last]) * grid.step[:, None] / _BEND)
+        beyond = last * np.maximum(ratio / (1 - ratio), shoulder / widths * ratio**0.5)
         more = np.where(beyond > cut[:, None], np.clip(np.log(cut[:, None] / beyond) / np.log(ratio), 1, 8), 0)
         more = np.ceil(more).astype(int) * ((grid.last - grid.first < _MAX_NODES) & (top > FLOOR))[:, None]
         if not more.any() or len(parts) == _EXTENSIONS:
@@ -150,12 +160,18 @@ def _integrated(sample: Sampler, grid: _Grid, tolerance: Array, hints: Array, be
     low, high, highest = np.abs(folded @ _WAVES).T + 1e-16
     high = np.maximum(high, highest / 2)
     # Straight in the logarithm, from 0 or from the lower frequency, whichever falls less. Noise can't fall at all.
-    inherited = np.bincount(nodes.line, shares * np.minimum(nodes.errors, 1), count)
+    inherited = np.bincount(nodes.line, shares * nodes.errors, count)
     aliasing = np.maximum(high**2.5, high * np.minimum(high / low, 1) ** 6)
     aliasing = np.where(high < inherited, np.minimum(aliasing, tolerance / 2), aliasing)
+    noise = np.bincount(nodes.line, shares * nodes.noise, count)
     error = aliasing + inherited + beyond.sum(axis=1)
-    # An end of the support, or a value that is not known, is for panels to find.
-    error[nodes.line[nodes.log_weight == -np.inf]] = np.inf
+    if (empty := np.flatnonzero(nodes.log_weight == -np.inf)).size:
+        # An end of the support, or of what is known, is for panels to find, unless it is far out in a tail.
+        keys = nodes.line * 4 * _MAX_NODES + nodes.number
+        beside = np.isin(keys, [keys[empty] - 1, keys[empty] + 1])
+        doubt = np.where(top > FLOOR, 3 * np.bincount(nodes.line, shares * beside, count), np.inf)
+        unknown = (np.bincount(nodes.line[empty], nodes.errors[empty], count) > 0) & (tolerance > _LOOSE)
+        error, noise = error + doubt, noise + np.where(unknown, doubt, 0)
     squares = shares**2 / np.hypot(_BEND, (nodes.u - grid.centre[nodes.line]) / grid.spread[nodes.line])
     squares /= np.bincount(nodes.line, squares, count)[nodes.line]
     centre = np.bincount(nodes.line, squares * nodes.u, count)
@@ -169,7 +185,7 @@ def _integrated(sample: Sampler, grid: _Grid, tolerance: Array, hints: Array, be
         order = np.lexsort([nodes.number, nodes.line])
         nodes, shares = nodes[order], shares[order]
     log_mass = np.where(top > FLOOR, top + np.log(total), -np.inf)
-    return _Pass(grid, nodes, shares, Lines(log_mass, error, centre, spread, hints), aliasing, excess)
+    return _Pass(grid, nodes, shares, Lines(log_mass, error, centre, spread, hints), aliasing, noise, excess)
 
 
 def _ends(grid: _Grid, nodes: _Nodes, shares: Array) -> tuple[Array, Array]:
