@@ -28,6 +28,10 @@ class PosteriorCore(ABC):
     parameters: Sequence[Parameter]
     derived: Mapping[str, Callable[[Point], Array]] = MappingProxyType({})
     """Numbers computed from the parameters, whose marginals are known and checked too."""
+    implied: Mapping[str, Callable[[Point], Array]] = MappingProxyType({})
+    """Other functions of the parameters. Draws that hold one must have the value that their parameters imply."""
+    walled = False
+    """Whether the support has ends that the marginals' bounds and the domains don't show."""
     scale: str | None = None
     """The parameter that the others' spread depends on, if there is one."""
     numerical_error = CLOSED_FORM_ERROR
@@ -105,6 +109,10 @@ class PosteriorCore(ABC):
                 below = np.where(has_lower, self.to_scores({**point, parameter.name: lowered})[..., column], -np.inf)
                 scores[..., column] = score_between(below, scores[..., column], rng)
         return scores
+
+    def reconsidered(self, columns: Mapping[str, Array]) -> "PosteriorCore":
+        """A better solution, if these draws, by label, show mass that a search has missed. Otherwise this one."""
+        return self
 
     def sample(self, size: int | tuple[int, ...] = 1000, seed: Any = None) -> Point:
         """Independent exact draws. A `size` of (chains, draws) gives what `truepost.check` takes."""

@@ -25,30 +25,38 @@ if TYPE_CHECKING:
     from truepost.models.target import Target
 
 
-def as_case(case: Case | str) -> Case:
-    if not isinstance(case, Case | str):
-        raise InputError(f"Expected a Case or the name of a built-in one, not {type(case).__name__}.")
-    return load_case(case) if isinstance(case, str) else case
+type CaseLike = Any
+"""A `Case`, the name of a built-in one, a ``pm.Model`` or a `Density`."""
 
 
-def exact(case: Case | str) -> "Posterior":
+def as_case(case: CaseLike) -> Case:
+    if not (found := load_case(case) if isinstance(case, str) else Case.of(case)):
+        raise InputError(f"Expected a pm.Model, a Case or the name of a built-in one, not {type(case).__name__}.")
+    return found
+
+
+def exact(case: CaseLike) -> "Posterior":
     """The exact posterior.
 
     Parameters
     ----------
     case
-        A `Case`, or the name of a built-in one.
+        A ``pm.Model``, a `Case`, the name of a built-in one, or a `Density`.
 
     Examples
     --------
     >>> tp.exact("tapwater")["mu"].ppf([0.025, 0.975]).round(3)
     array([39.932, 51.754])
+    >>> with pm.Model() as model:
+    ...     y = pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[3, 5, 2])
+    >>> round(tp.exact(model)["rate"].mean(), 6)
+    3.0
     """
     posterior: Posterior = as_case(case).exact()
     return posterior
 
 
-def grid(case: Case | str, size: int = 200, **bounds: tuple[float, float]) -> "ClassroomGrid":
+def grid(case: CaseLike, size: int = 200, **bounds: tuple[float, float]) -> "ClassroomGrid":
     """The classroom grid: the posterior of two parameters at equally spaced points.
 
     Parameters
@@ -73,7 +81,7 @@ def grid(case: Case | str, size: int = 200, **bounds: tuple[float, float]) -> "C
     return ClassroomGrid(exact(case), size, **bounds)
 
 
-def pymc_model(case: Case | str) -> Any:
+def pymc_model(case: CaseLike) -> Any:
     """The case as a plain ``pm.Model``.
 
     Examples
@@ -86,7 +94,7 @@ def pymc_model(case: Case | str) -> Any:
     return build.pymc_model(as_case(case))
 
 
-def target(case: Case | str) -> "Target":
+def target(case: CaseLike) -> "Target":
     """The log density and its gradient in unconstrained space, with the map back.
 
     Examples
@@ -100,7 +108,7 @@ def target(case: Case | str) -> "Target":
 
 
 def validate(
-    case: Case | str,
+    case: CaseLike,
     sampler: str = DEFAULT_SAMPLER,
     seed: int | None = None,
     *,
@@ -133,7 +141,7 @@ def validate(
 
 def check(
     draws: Any,
-    case: Case | str,
+    case: CaseLike,
     *,
     names: Mapping[str, str] | None = None,
     only: Sequence[str] | None = None,
@@ -179,7 +187,7 @@ def read_draws(*paths: str | Path | Sequence[str | Path]) -> "xr.DataTree":
 
 
 def run(
-    cases: Case | str | Path | Sequence[Case | str | Path],
+    cases: CaseLike | Path | Sequence[CaseLike | Path],
     samplers: str | Sequence[str] = (),
     seed: int | None = None,
     *,
@@ -224,7 +232,7 @@ def run(
 
 
 def calibrate(
-    case: Case | str,
+    case: CaseLike,
     datasets: int = 200,
     sampler: str = CALIBRATION_SAMPLER,
     seed: int | None = None,
@@ -295,7 +303,7 @@ def diff(old: str | Path, new: str | Path) -> "Difference":
     return difference
 
 
-def _task(case: Case | str, sampler: str, seed: int | None, settings: Mapping[str, Any]) -> Task:
+def _task(case: CaseLike, sampler: str, seed: int | None, settings: Mapping[str, Any]) -> Task:
     from truepost.comparisons.running.workers import core_count
 
     seed = runner.new_seed() if seed is None else seed
@@ -303,4 +311,4 @@ def _task(case: Case | str, sampler: str, seed: int | None, settings: Mapping[st
 
 
 def _several(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return list(given) if isinstance(given, Iterable) and not (isinstance(given, str) or Case.of(given)) else [given]

@@ -7,9 +7,11 @@ from typing import Any
 from truepost.cases.families.counts import Binomial, Poisson
 from truepost.cases.families.hierarchical import Estimates
 from truepost.cases.families.normal import Summary
+from truepost.cases.families.own import Density, OwnModel
 from truepost.cases.families.regression import Regression
 from truepost.cases.families.two_groups import TwoGroups
 from truepost.cases.family import register_family
+from truepost.solving import solve_density, solve_model
 
 
 def _call(layer: str, address: str, *arguments: Any, **named: Any) -> Any:
@@ -26,3 +28,5 @@ for _data, _exact, _model in (
     (Estimates, "hierarchical:HierarchicalPosterior", "hierarchical:template"),
 ):
     register_family(_data, exact=partial(_call, "analytic", _exact), model=partial(_call, "models", _model))
+register_family(OwnModel, exact=solve_model)
+register_family(Density, exact=solve_density)

@@ -68,10 +68,10 @@ class ModelFile:
     name: str
 
     @classmethod
-    def named(cls, text: str) -> "ModelFile":
+    def named(cls, text: str, folder: Path = Path()) -> "ModelFile":
         """From "file.py" or "file.py:name"."""
         file, _, name = text.rpartition(":") if not text.endswith(".py") and ".py:" in text else (text, "", "model")
-        return cls(PythonFile.read(Path(file)), name)
+        return cls(PythonFile.read(folder / file), name)
 
     def __call__(self) -> Any:
         defined, file = self.file.run(), self.file.path.name

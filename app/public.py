@@ -16,10 +16,11 @@ from truepost.api import (
     validate,
 )
 from truepost.cases.case import Case
-from truepost.cases.errors import AccuracyError, DataError, ImproperPosteriorError, InputError, PriorError
+from truepost.cases.errors import AccuracyError, DataError, ImproperPosteriorError, InputError, PriorError, ReachError
 from truepost.cases.families.counts import Binomial, Poisson
 from truepost.cases.families.hierarchical import Estimates
 from truepost.cases.families.normal import Summary
+from truepost.cases.families.own import Density
 from truepost.cases.families.regression import Regression
 from truepost.cases.families.two_groups import TwoGroups
 from truepost.cases.family import Data, register_family
@@ -69,6 +70,7 @@ __all__ = [
     "Cauchy",
     "Data",
     "DataError",
+    "Density",
     "Estimates",
     "Exponential",
     "Flat",
@@ -92,6 +94,7 @@ __all__ = [
     "Poisson",
     "Posterior",
     "PriorError",
+    "ReachError",
     "Reference",
     "Regression",
     "Result",

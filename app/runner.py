@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from truepost.cases.errors import InputError
+from truepost.cases.progress import LISTENER
 from truepost.cases.settings import Settings
 from truepost.catalogue import ENTRIES
 from truepost.comparisons.records import Record, worst
@@ -128,6 +129,8 @@ def sample_task(task: Task) -> Result:
 
 def _work(task: Task, all_figures: bool) -> Outcome:
     """What a worker process runs."""
+    # The parent shows the progress.
+    LISTENER.set(lambda *state: None)
     for plugin in task.plugins:
         plugin()
     result = sample_task(task)
@@ -182,9 +185,12 @@ def _workers(options: Options, tasks: int) -> int:
 
 
 def _refuse_unsolvable(jobs: Sequence[Job]) -> None:
-    """Bad input ends a run before it starts. The built-in cases are known to be solvable."""
+    """Bad input ends a run before it starts. The built-in cases are known to be solvable.
+
+    A user's own model may take long to solve, so its worker does that, once.
+    """
     for job in jobs:
-        if not job.built_in:
+        if not job.built_in and job.case.data.written_twice:
             try:
                 job.case.exact()
             except InputError as refusal:

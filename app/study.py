@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError
+from truepost.cases.families.own import OwnModel
 from truepost.cases.loading import data_from_file, data_from_summary
 from truepost.cases.priors.prior import Prior
 from truepost.cases.priors.text import JOINT, read_statements
 from truepost.cases.settings import Settings
 from truepost.cases.study import CaseEntry, as_list, read_study
 from truepost.catalogue import load_case
-from truepost.plugins import PythonFile, load_plugin
+from truepost.plugins import ModelFile, PythonFile, load_plugin
 
 if TYPE_CHECKING:
     from truepost.cases.family import Data
@@ -31,10 +32,12 @@ class Job:
     plugins: Sequence[PythonFile] = ()
 
 
-def jobs_named(target: "str | Path | Case") -> list[Job]:
-    """The one job of a case or a built-in name, or those of a study file."""
-    if isinstance(target, Case):
-        return [Job(target)]
+def jobs_named(target: Any) -> list[Job]:
+    """The one job of a case, a model or its file, or a built-in name, or those of a study file."""
+    if case := Case.of(target):
+        return [Job(case)]
+    if str(target).endswith(".py") or ".py:" in str(target):
+        return [Job(model_case(str(target)))]
     if (path := Path(str(target))).suffix.lower() == ".toml":
         return _study_jobs(path)
     if path.suffix and path.is_file():
@@ -42,14 +45,25 @@ def jobs_named(target: "str | Path | Case") -> list[Job]:
     return [Job(load_case(str(target)), built_in=True)]
 
 
+def model_case(address: str, folder: Path = Path(), name: str | None = None, about: str = "") -> Case:
+    """The model in "file.py" or "file.py:name"."""
+    file = ModelFile.named(address, folder)
+    usual = file.file.path.stem + ("" if file.name == "model" else f":{file.name}")
+    return Case(OwnModel(file), name=name or usual, about=about)
+
+
 def cases_of(entry: CaseEntry, folder: Path = Path(), priors: Sequence[Prior] = ()) -> list[Case]:
     """One case for each of `priors`, or for the entry's own."""
-    sources = [name for name in ("builtin", "data", "summary") if getattr(entry, name) is not None]
+    sources = [name for name in ("builtin", "data", "summary", "model") if getattr(entry, name) is not None]
     if len(sources) != 1:
-        raise InputError("Give exactly one of: a built-in case, data, or a summary.")
+        raise InputError("Give exactly one of: a built-in case, data, a summary, or a model.")
     if entry.data is None and (entry.column or entry.where or entry.decimal):
         raise InputError("column, where and decimal apply only to a data file.")
     priors = priors or ([Prior.read(entry.prior)] if entry.prior is not None else [])
+    if entry.model is not None:
+        if priors or entry.form or entry.family != "normal":
+            raise InputError("A model of your own has its priors in it, and takes no prior, family or form.")
+        return [model_case(entry.model, folder, entry.name, entry.about)]
     if entry.builtin is not None:
         base = load_case(entry.builtin)
         about = entry.about or ("" if priors else base.about)

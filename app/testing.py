@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from truepost import api
-from truepost.cases.case import Case
 from truepost.cases.errors import InputError
 from truepost.cases.settings import Settings
 from truepost.comparisons.compare import compare
@@ -26,7 +25,7 @@ _SEED_NAMES = ("seed", "random_seed", "random_state", "rng")
 
 def assert_posterior(
     draws: Any,
-    case: Case | str,
+    case: api.CaseLike,
     *,
     resolution: float | None = None,
     seed: int | None = None,

@@ -5,6 +5,7 @@ from typing import Any
 
 from truepost.cases.errors import InputError, unknown
 from truepost.cases.families.normal import Rows
+from truepost.cases.families.own import OwnDensity, OwnModel, is_pymc_model
 from truepost.cases.family import Data, Family
 from truepost.cases.priors.prior import Prior, PriorLike
 
@@ -17,7 +18,7 @@ class Case:
     ----------
     data
         Numbers (an array, list or Series) for the normal model, or the data of any family, such as
-        a `Summary` or a `Regression`.
+        a `Summary` or a `Regression`. Or a ``pm.Model`` or a `Density`, which takes no `prior`.
     prior
         A text, a list of texts, typed objects, or a mapping from parameter names to either.
     name, about
@@ -45,25 +46,34 @@ class Case:
     def __init__(
         self,
         data: Any,
-        prior: PriorLike,
+        prior: PriorLike | None = None,
         *,
         name: str = "data",
         about: str = "",
         form: str | None = None,
         left_out: int = 0,
     ) -> None:
+        data = OwnModel(data) if is_pymc_model(data) else data
         if not isinstance(data, Data):
             data = Rows(data)
             left_out += data.left_out
         # A case rebuilt from another's data and count must not count the same values again.
         left_out = max(left_out, data.left_out)
-        checked = Prior.read(prior)
+        own_priors = not data.written_twice and (prior is None or prior == Prior({}))
+        checked = Prior({}) if own_priors else Prior.read(() if prior is None else prior)
         data.check_prior(checked)
         if form is not None and form not in data.forms:
             raise InputError(unknown(f"form of the {data.family} model called", form, data.forms))
         vars(self).update(
             data=data, family=Family.of(type(data)), prior=checked, name=name, about=about, form=form, left_out=left_out
         )
+
+    @classmethod
+    def of(cls, given: Any) -> "Case | None":
+        """A case itself, or the one that a ``pm.Model`` or a `Density` is. None for anything else."""
+        if is_pymc_model(given) or isinstance(given, OwnDensity):
+            return cls(given, name=getattr(given, "name", "") or (given.family if isinstance(given, Data) else "model"))
+        return given if isinstance(given, Case) else None
 
     def exact(self) -> Any:
         """The exact `Posterior`, or an `InputError` that says why there is none."""

@@ -30,7 +30,7 @@ def digest(*parts: Any) -> str:
         if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
             hasher.update(np.ascontiguousarray(part).data)
         elif isinstance(getattr(type(part), "family", None), str):
-            hasher.update(digest(part.family, *vars(part).values()).encode())
+            hasher.update(part.fingerprint().encode())
         elif all(isinstance(entry, _SCALARS) for entry in (part if isinstance(part, tuple) else [part])):
             hasher.update(repr(part).encode() + b"\0")
         else:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from truepost.cases.digests import digest
 from truepost.cases.errors import DataError, InputError, unknown
 from truepost.cases.priors.prior import Prior
 from truepost.cases.validation import Array, Point
@@ -47,6 +48,8 @@ class Data(ABC):
     """What the predictive distributions are of."""
     forms: ClassVar[tuple[str, ...]] = ()
     """Other ways to write the same model in PyMC."""
+    written_twice: ClassVar[bool] = True
+    """Whether the exact side is independent of the PyMC model, and so can show that model to be wrong."""
     left_out: int = 0
     """How many missing values the constructor dropped."""
 
@@ -65,6 +68,14 @@ class Data(ABC):
     def model(self, prior: Prior) -> Any:
         """The second witness: a ``pm.Model`` or a `ModelTemplate`. A family with `forms` also takes ``form=``."""
         raise InputError(f"The family {self.family!r} does not define model(self, prior).")
+
+    def statements(self, prior: Prior) -> tuple[str, list[str]]:
+        """The likelihood and the priors, as reports print them."""
+        return self.likelihood, prior.lines()
+
+    def fingerprint(self) -> str:
+        """Equal for equal data, in any run."""
+        return digest(self.family, *vars(self).values())
 
     def observations(self) -> Array | None:
         """The values that a histogram of the data shows, if there are any."""
@@ -122,6 +133,11 @@ class Family:
 
 
 FAMILIES: dict[str, Family] = {}
+
+
+def families_with_data() -> dict[str, Family]:
+    """Those that a file or a summary can be the data of."""
+    return {name: own for name, own in FAMILIES.items() if own.data.written_twice}
 
 
 def register_family[T: type[Data]](

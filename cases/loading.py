@@ -7,14 +7,14 @@ from typing import Any
 
 from truepost.cases.errors import DataError, InputError, unknown
 from truepost.cases.expressions import syntax_tree
-from truepost.cases.family import FAMILIES, Data
+from truepost.cases.family import FAMILIES, Data, families_with_data
 
 _ADVICE = "Write a summary like n=28,mean=55.5,sd=23.3."
 
 
 def find_family(name: str) -> type[Data]:
-    if name not in FAMILIES:
-        raise InputError(unknown("family", name, FAMILIES))
+    if name not in (named := families_with_data()):
+        raise InputError(unknown("family", name, named))
     return FAMILIES[name].data
 
 

@@ -97,7 +97,9 @@ class Parameter:
             sides = [usual if own is None else own for own, usual in zip(self.bounds, implied, strict=True)]
             limits = np.array([np.broadcast_to(np.asarray(side, float), self.shape).ravel() for side in sides])
         except (TypeError, ValueError):
-            raise InputError(f"The bounds of {self.name} must be a pair such as (0, None), not {self.bounds!r}.") from None
+            raise InputError(
+                f"The bounds of {self.name} must be a pair such as (0, None), not {self.bounds!r}."
+            ) from None
         if not (limits[0] < limits[1] + (self.domain is Domain.INTEGER)).all():
             raise InputError(f"The lower bound of {self.name} must be below its upper bound.")
         return limits

@@ -26,6 +26,7 @@ class CaseEntry(Choices):
     name: str | None = None
     about: str = ""
     builtin: str | None = None
+    model: str | None = None
     data: str | None = None
     column: str | list[str] | None = None
     where: str | None = None

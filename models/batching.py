@@ -62,7 +62,9 @@ def batched(inputs: Sequence[Any], outputs: Sequence[Any], replaced: Mapping[Any
 
     def function(*values: Array) -> Any:
         nonlocal spent
-        batch = max(math.prod(x.shape[: own.ndim - old.ndim]) for x, (old, own) in zip(values, replaced.items(), strict=False))
+        batch = max(
+            math.prod(x.shape[: own.ndim - old.ndim]) for x, (old, own) in zip(values, replaced.items(), strict=False)
+        )
         spent += per_call + per_point * max(batch, len(values[0]))
         return built(spent > _WORTH_COMPILING)(*values)
 

@@ -12,12 +12,9 @@ import pytensor.tensor as pt
 import xarray as xr
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.initial_point import make_initial_point_fn
-from pymc.logprob.utils import local_check_parameter_to_ninf_switch
-from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Constant, graph_inputs, graph_replace, rewrite_graph, vectorize_graph
-from pytensor.graph.rewriting.basic import out2in
 
 from truepost.cases.validation import Array, Point
 from truepost.models.batching import NUMPY, batched, unchecked

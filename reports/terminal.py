@@ -1,7 +1,8 @@
 """Runs and answers as text for a terminal."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
@@ -9,6 +10,7 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from truepost.cases.progress import LISTENER
 from truepost.comparisons.records import Record, Verdict
 from truepost.comparisons.summaries.plot_data import Answer, Problem
 from truepost.reports import answer_tables, tables
@@ -127,6 +129,24 @@ def print_answers(console: Console, answers: Sequence[Answer]) -> None:
         print_table(console, answer_tables.side_by_side(answers))
 
 
+@contextmanager
+def progress(title: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on standard error, if that is a terminal. The solver's stages show in it too."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
+
+    console = make_console(stderr=True)
+    columns = SpinnerColumn(), "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(title, total=None)
+        token = LISTENER.set(
+            lambda stage, done, total: bar.update(task, description=stage or title, completed=done, total=total)
+        )
+        try:
+            yield lambda done, total: bar.update(task, description=title, completed=done, total=total)
+        finally:
+            LISTENER.reset(token)
+
+
 def print_problem(console: Console, problem: Problem) -> None:
     say(console, f"{problem.name}: {'; '.join([problem.likelihood, *problem.prior])}")
     say(
@@ -142,6 +162,7 @@ def print_problem(console: Console, problem: Problem) -> None:
         )
     say(
         console,
-        f"By {problem.method}, to within {problem.error_bound:.0e} sd. Predicted y: {problem.predicted}.",
+        f"By {problem.method}, to within {problem.error_bound:.0e} sd."
+        + (f" Predicted y: {problem.predicted}." if problem.predicted else ""),
         2,
     )

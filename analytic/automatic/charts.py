@@ -51,7 +51,9 @@ class Chart:
 
     def order_in(self, other: "Chart") -> list[int] | None:
         """Each axis's number in a chart that has the same coordinates in another order; None if they differ."""
-        if [at for at in self.free if at in self.layout.groups] != [at for at in other.free if at in other.layout.groups]:
+        if [at for at in self.free if at in self.layout.groups] != [
+            at for at in other.free if at in other.layout.groups
+        ]:
             return None
         return [other.free.index(at) for at in self.free]
 

@@ -25,7 +25,12 @@ class Derived:
     """One deterministic. `rows` are draws that span the posterior, and `marginals` are by column."""
 
     def __init__(
-        self, own: Deterministic, quadrature: Quadrature, block: Block | None, rows: Array, marginals: dict[int, Marginal]
+        self,
+        own: Deterministic,
+        quadrature: Quadrature,
+        block: Block | None,
+        rows: Array,
+        marginals: dict[int, Marginal],
     ) -> None:
         self._own, self._quadrature, self._block, self._rows, self._marginals = own, quadrature, block, rows, marginals
         self._layout: Layout = quadrature.integrand.layout
@@ -56,7 +61,9 @@ class Derived:
             return np.zeros(self.size, bool)
         ends = self._rows[:, block.variables], self._rows[::-1, block.variables]
         lines = np.stack([ends[0] + step * (ends[1] - ends[0]) for step in (-1, 0.3, 2)], axis=1)
-        values = self._values(block.filled(self._rows, lines).reshape(-1, self._rows.shape[1])).reshape(-1, 3, self.size)
+        values = self._values(block.filled(self._rows, lines).reshape(-1, self._rows.shape[1])).reshape(
+            -1, 3, self.size
+        )
         straight = np.abs(np.array([1.7, -3, 1.3]) @ values) <= 1e-11 * np.abs(values).max(axis=(0, 1))
         return np.asarray((straight & (np.ptp(values, axis=1) > 0)).all(axis=0))
 
@@ -80,7 +87,9 @@ class Derived:
     def _of_column(self, entry: int, column: int, x: Array) -> Array:
         found = np.empty(len(x))
         for part in batches(len(x), self.size + self._rows.shape[1]):
-            found[part] = self._values(np.where(np.arange(self._rows.shape[1]) == column, x[part, None], self._rows[0]))[:, entry]
+            found[part] = self._values(
+                np.where(np.arange(self._rows.shape[1]) == column, x[part, None], self._rows[0])
+            )[:, entry]
         return found
 
     def _sums(
@@ -92,7 +101,9 @@ class Derived:
             full = block.filled(rows[part], given.mean.T[part, None] + steps)
             values = self._values(full.reshape(-1, rows.shape[1])).reshape(*full.shape[:2], -1)[..., entries]
             means[part] = values[:, 0]
-            coefficients[:, part] = ((values[:, 1 + colour[variable], output] - values[:, 0, output]) / block.steps[variable]).T
+            coefficients[:, part] = (
+                (values[:, 1 + colour[variable], output] - values[:, 0, output]) / block.steps[variable]
+            ).T
         return means, variable, output, coefficients
 
 

@@ -12,8 +12,8 @@ from truepost.cases.validation import Array
 
 # What the bookkeeping of one point costs, in the units of `JointDensity.cost`.
 OVERHEAD = 60
-# About two minutes of one core.
-MAX_WORK = 2e10
+# About three minutes of one core.
+MAX_WORK = 3e10
 # A value that rounding may have moved by more than this is not known.
 _UNKNOWN = 0.05
 

@@ -107,7 +107,11 @@ class LineMarginal(Piecewise):
             centre = float(values[np.searchsorted(self._below, 0.5) - 1, chebyshev.DEGREE // 2])
             first, first_error = self._power_mean(values - centre, 1)
             variance, error = self._power_mean(values - centre - first, 2) if math.isfinite(first) else (math.inf, 0)
-            unit = math.sqrt(variance) if variance < math.inf else float(self._weights.ravel() @ abs(values - centre).ravel())
+            unit = (
+                math.sqrt(variance)
+                if variance < math.inf
+                else float(self._weights.ravel() @ abs(values - centre).ravel())
+            )
             rounding = 4 * math.ulp(centre)
             found = Moments((centre + first, variance), ((first_error + rounding) / unit, error / variance / 2))
         if not all(own <= MAX_ERROR for own in found.errors) and self._deeper:
@@ -140,11 +144,16 @@ class LineMarginal(Piecewise):
                     total += math.copysign(math.inf, ends[0] ** order)
                     continue
                 counted_in[inward][: at[-1]] = False
-                total, error = total + rest, error + abs(rest) * (drift / (index - order) + self._errors[inward][at[-1]])
+                total, error = (
+                    total + rest,
+                    error + abs(rest) * (drift / (index - order) + self._errors[inward][at[-1]]),
+                )
             elif self._beyond[side]:
                 error += self._beyond[side] * abs(ends[0]) ** order * factor
         error += sizes[counted_in] @ self._errors[counted_in] + abs(sums.sum()) * (self._mass @ self._errors)
-        return float(total + sums[counted_in].sum()), float(error + self._doubt * sizes.sum()) if math.isfinite(total) else 0
+        return float(total + sums[counted_in].sum()), float(error + self._doubt * sizes.sum()) if math.isfinite(
+            total
+        ) else 0
 
     @cached_property
     def tail_errors(self) -> tuple[Array, Array]:

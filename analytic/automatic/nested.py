@@ -40,7 +40,15 @@ class Nested:
         axis, guesses = prefix.shape[1], self.guide.guesses(state, prefix, hints)[:3]
         spans = first_spans(*guesses, radius(tolerance, power), self._survey.breaks[axis])
         degree = DEGREE if self._survey.smooth[axis] and tolerance.min() < 1e-5 else DEGREE_BETWEEN_BREAKS
-        integration = Integration(partial(self._sample, state, prefix), tolerance, degree, power, power < 1, shoulder=self._shoulders[axis], floor=self._floor)
+        integration = Integration(
+            partial(self._sample, state, prefix),
+            tolerance,
+            degree,
+            power,
+            power < 1,
+            shoulder=self._shoulders[axis],
+            floor=self._floor,
+        )
         return integration.solve(*spans, hints if axis + 1 < self.size else hints[:, :0])
 
     def _totals(self, state: Array, prefix: Array, tolerance: Array, hints: Array) -> tuple[Lines, Array]:
@@ -52,7 +60,9 @@ class Nested:
         if self._survey.smooth[axis] and (alone := (np.bincount(line) == 1)[line]).any():
             own = line[alone]
             sample = partial(self._sample, state[own], prefix[own])
-            found[own], done = self._trapezoids[axis].solve(sample, centre[alone], spread[alone], tolerance[own], passed[own])
+            found[own], done = self._trapezoids[axis].solve(
+                sample, centre[alone], spread[alone], tolerance[own], passed[own]
+            )
             left[own[done]] = False
         if left.any():
             found[left] = self._by_panels(state[left], prefix[left], tolerance[left], hints[left]).lines

@@ -12,21 +12,21 @@ import numpy as np
 from truepost.analytic.automatic.deterministics import Derived
 from truepost.analytic.automatic.layout import Layout
 from truepost.analytic.automatic.marginal import MAX_ERROR
+from truepost.analytic.automatic.missed_mass import unexplained
 from truepost.analytic.automatic.scores import Scores
-from truepost.analytic.automatic.search import Modes, climb
 from truepost.analytic.automatic.solve import solve
 from truepost.analytic.distributions.base import Marginal
 from truepost.analytic.posterior import Posterior
 from truepost.cases.errors import AccuracyError, InputError, listed
 from truepost.cases.joint import JointDensity
-from truepost.cases.parameters import Domain, Parameter
+from truepost.cases.parameters import Domain
 from truepost.cases.progress import report
 from truepost.cases.validation import Array, Point
 
 # A deterministic with more entries than this and than twice the parameters', such as a mean for each row of the
 # data, has its marginals worked out only on demand.
 MAX_SMALL_DETERMINISTIC = 20
-_DRAWS_EXAMINED, _NEW_STARTS = 2000, 40
+_MAX_EXTRA_STARTS = 150
 
 
 class AutomaticPosterior(Posterior):
@@ -43,6 +43,7 @@ class AutomaticPosterior(Posterior):
             self._add_deterministics()
         self._log_total, self.numerical_error = quadrature.log_evidence, quadrature.error
         self.log_evidence = quadrature.log_evidence if joint.normalised else None
+        self.walled = quadrature.rough
         self.method = self._described()
         scales = (at for at in quadrature.marginals if self._layout.low[at] == 0 and at not in self._layout.groups)
         self.scale = next((self._layout.labels[at] for at in scales if self._layout.high[at] != 1), None)
@@ -82,6 +83,10 @@ class AutomaticPosterior(Posterior):
         scores = rng.permuted(np.tile(np.linspace(-5, 5, 24), (len(marginals), 1)), axis=1)
         return np.column_stack([marginals[at].from_score(scores[at]) for at in range(len(marginals))])
 
+    @property
+    def spanning(self) -> Point:
+        return self._layout.point(self._spanning)
+
     def __getitem__(self, label: str) -> Marginal:
         if label not in self._marginals and label in self._on_demand:
             source, entry = self._on_demand[label]
@@ -96,11 +101,24 @@ class AutomaticPosterior(Posterior):
         return super().__getitem__(label)
 
     def marginal(self, name: str, index: Any = None) -> Marginal:
-        own = self.variables[name]
         at = () if index is None else tuple(np.atleast_1d(index))
-        if power := next((own.powers[name] for own in self.parameters if name in own.powers), None):
-            raise InputError(f"No marginal is known for the power {power:g} of a parameter.")
-        return self[next(label for label, place in own.entries.items() if place == at)]
+        return self[next(label for label, place in self.variables[name].entries.items() if place == at)]
+
+    def _log_bayes_factor(self, label: str, value: float) -> float:
+        if self.prior is None and self.log_evidence is not None:
+            raise InputError("For a Bayes factor, write the null as a model too, and subtract the log evidences.")
+        return super()._log_bayes_factor(label, value)
+
+    def reconsidered(self, columns: Mapping[str, Array]) -> "AutomaticPosterior":
+        with _unwarned():
+            if not len(rows := unexplained(self._solved, self._scores, columns)):
+                return self
+        if len(self._solved.starts) >= _MAX_EXTRA_STARTS:
+            raise AccuracyError(
+                "The draws keep finding mass that the search misses, so no exact posterior can be trusted."
+            )
+        again = type(self)(self._joint, np.vstack([self._solved.starts, rows]))
+        return again if again._log_total - self._log_total > self.numerical_error + again.numerical_error else self
 
     def _flat(self, point: Point, compute: Callable[[Array], Array]) -> Array:
         rows = self._layout.rows(point)
@@ -135,7 +153,9 @@ class AutomaticPosterior(Posterior):
 
     def _point(self, rows: Array, shape: tuple[int, ...]) -> Point:
         point = self._layout.point(rows.reshape(*shape, rows.shape[1]))
-        return point | {own.name: point[own.name].astype(int) for own in self.parameters if own.domain is Domain.INTEGER}
+        return point | {
+            own.name: point[own.name].astype(int) for own in self.parameters if own.domain is Domain.INTEGER
+        }
 
     @cached_property
     def error_bound(self) -> float:

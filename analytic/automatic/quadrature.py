@@ -34,7 +34,9 @@ class Quadrature:
     """`log_masses` are by state, and `error` is relative."""
 
     def __init__(self, integrand: Integrand, modes: Modes) -> None:
-        self.integrand, self.tolerance = integrand, TOLERANCE
+        # A first attempt leaves room to spare, so that a second is seldom needed; less where values are dear.
+        dear = integrand.cost * 40**integrand.chart.dimension > 5e8
+        self.integrand, self.tolerance = integrand, TOLERANCE * (4 if dear else 1)
         self.modes = modes[modes.log_mass > modes.log_mass.max() - NEGLIGIBLE]
         self.marginals: dict[int, LineMarginal] = {}
         self._rules, self._trusting = dict[tuple[int, int], tuple[Array, Array]](), True
@@ -54,9 +56,21 @@ class Quadrature:
     def log_evidence(self) -> float:
         return float(logsumexp(self.log_masses))
 
+    @property
+    def rough(self) -> bool:
+        """Whether the density has breaks, or states with no mass."""
+        return bool(np.isinf(self.log_masses).any() or (self.marginals and not all(self._survey.smooth)))
+
     def _attempt(self) -> str | None:
         """What is wrong, if anything. The next attempt then has more modes, or a tighter tolerance."""
-        columns, layout = self.integrand.chart.columns, self.integrand.layout
+        layout, free = self.integrand.layout, self.integrand.chart.free
+        # The second of two entries with a fixed sum has the first one's line, backwards.
+        mirrors = {
+            own.columns[0]: own.columns[1]
+            for own in map(layout.groups.get, free)
+            if own and len(own.columns) == 2 and own.columns[1] not in free
+        }
+        columns = [at for at in self.integrand.chart.columns if at not in mirrors.values()]
         charts, solutions = list[Nested](), list[Solution]()
         for done, column in enumerate(columns):
             report("Integrating", done, len(columns))
@@ -66,7 +80,9 @@ class Quadrature:
         masses = np.array([own.lines.log_mass for own in solutions])
         totals = logsumexp(masses, axis=1)
         shares = np.exp(masses - totals[:, None])
-        errors = np.array([np.minimum(own.lines.error, 1) @ share for own, share in zip(solutions, shares, strict=True)])
+        errors = np.array(
+            [np.minimum(own.lines.error, 1) @ share for own, share in zip(solutions, shares, strict=True)]
+        )
         best = int(np.argmax(totals))
         if not np.isfinite(totals[best]):
             raise AccuracyError("The posterior's mass could not be found.")
@@ -87,8 +103,9 @@ class Quadrature:
         # Mass that one order lacks, beyond what errors explain, may all be in one tail.
         lacking = np.maximum(totals.max() - totals - (errors + errors[np.argmax(totals)]) / 4, 0)
         for column, chart, solution, missed in zip(columns, charts, solutions, lacking, strict=True):
-            self.marginals[column] = self._marginal(column, chart, solution)
-            self.marginals[column].allow_for(missed, missed * np.array([5, 15]))
+            for own in {column, mirrors.get(column, column)}:
+                self.marginals[own] = self._marginal(own, chart, solution)
+                self.marginals[own].allow_for(missed, missed * np.array([5, 15]))
         bound, worst = max((own.error_bound, column) for column, own in self.marginals.items())
         if max(bound, self.error) <= MAX_ERROR:
             return None
@@ -117,6 +134,8 @@ class Quadrature:
         if len(self.states) > 1:
             solution = _summed(solution, self.tolerance, power)
         support = float(nested.integrand.layout.low[column]), float(nested.integrand.layout.high[column])
+        if column != nested.integrand.chart.free[0]:
+            return LineMarginal(solution.panels.mirrored(), support, solution.beyond[0, ::-1], self._gap, deeper)
         return LineMarginal(solution.panels, support, solution.beyond[0], self._gap, deeper)
 
     def _add_modes(self) -> None:
@@ -136,7 +155,10 @@ class Quadrature:
             prefix, integrand = np.empty((len(state), 0)), self.integrand
             for axis in range(integrand.chart.dimension):
                 tolerance = np.minimum(self.tolerance / np.sqrt(weights + 1e-300), 1e-3)
-                solution, integrand = self.nested.lines(state, prefix, tolerance) if axis else self._outer, self.nested.integrand
+                solution, integrand = (
+                    self.nested.lines(state, prefix, tolerance) if axis else self._outer,
+                    self.nested.integrand,
+                )
                 line, u, weights = gauss_rule(solution, weights, order, pieces, _LIGHTEST_NODE)
                 state, prefix = state[line], np.column_stack([prefix[line], u])
             self._rules[order, pieces] = integrand.rows(state, prefix)[0], weights

@@ -111,7 +111,9 @@ class Scores:
         integrand, block, scores = self._integrand, self._block, np.zeros(rows.shape)
         state, u = self._box.state_of(rows), np.nan_to_num(integrand.chart.coordinates(rows), posinf=1e3, neginf=-1e3)
         for axis, (column, steps) in enumerate(zip(self._integers, self._steps, strict=True)):
-            given, value = np.divmod(np.maximum(state, 0) // int(np.prod(self._box.shape[axis + 1 :])), steps.shape[1] - 1)
+            given, value = np.divmod(
+                np.maximum(state, 0) // int(np.prod(self._box.shape[axis + 1 :])), steps.shape[1] - 1
+            )
             low, high = steps[given, value], steps[given, value + 1]
             scores[:, column] = np.where(state < 0, MAX_SCORE, score_between(low, high, rng) if rng else high)
         log_p = log_ratio = np.zeros(len(rows))
@@ -131,6 +133,19 @@ class Scores:
                 log_ratio = np.where(self._tables[0].covers(state), log_p - log_q - self._log_states[state], 0)
         return Mapped(rows, scores, log_p, log_ratio)
 
+    def excess(self, rows: Array) -> tuple[Array, Array]:
+        """How far the log density is above the solution's, and above that of the least of many exact draws."""
+        if not self._marginal:
+            _, _, log_p, log_ratio = self.to_scores(rows, np.random.default_rng(0))
+            return np.where(self._tables[0].covers(self._box.state_of(rows)), log_ratio, np.inf), log_p - self._tables[
+                2
+            ]
+        least = self._from_scores(np.repeat([[-3.0], [3.0]], rows.shape[1], axis=1), None).log_density.min()
+        state, u = np.zeros(len(rows), int), self._integrand.chart.coordinates(rows)
+        log_p = self._integrand(state, u)[0] - self._quadrature.log_evidence
+        solution = self._marginal.logpdf(rows[:, self._integrand.chart.free[0]]) + self._integrand.rows(state, u)[1]
+        return log_p - solution, log_p - least
+
     def normal_scores(self, rows: Array, rng: np.random.Generator) -> Array:
         """Exactly normal for draws of p, however rough the tables are.
 
@@ -142,7 +157,9 @@ class Scores:
         scores[unknown] = rng.spawn(1)[0].standard_normal(np.count_nonzero(unknown))
         if self.exact:
             return scores
-        replaced = np.flatnonzero((rng.exponential(size=len(rows)) < log_ratio) & (log_p > self._tables[2] - _FAR_BELOW))
+        replaced = np.flatnonzero(
+            (rng.exponential(size=len(rows)) < log_ratio) & (log_p > self._tables[2] - _FAR_BELOW)
+        )
         if replaced.size:
             columns = np.append(self._integers, self._columns)
             offered, at = self._residual(len(rows), rng)
@@ -189,6 +206,9 @@ def _steps(mass: Array) -> list[Array]:
     for axis, size in enumerate(mass.shape):
         own = mass.sum(axis=tuple(range(axis + 1, mass.ndim))).reshape(-1, size) + 1e-300
         own /= own.sum(axis=1, keepdims=True)
-        below, above = np.pad(own.cumsum(1), ((0, 0), (1, 0))), np.pad(own[:, ::-1].cumsum(1), ((0, 0), (1, 0)))[:, ::-1]
+        below, above = (
+            np.pad(own.cumsum(1), ((0, 0), (1, 0))),
+            np.pad(own[:, ::-1].cumsum(1), ((0, 0), (1, 0)))[:, ::-1],
+        )
         found.append(np.clip(np.where(below < above, 1, -1) * ndtri(np.minimum(below, above)), -MAX_SCORE, MAX_SCORE))
     return found

@@ -94,7 +94,9 @@ def climb(integrand: Integrand, state: Array, u: Array, axes: Array | None = Non
         hessian[:, pairs[:, 0], pairs[:, 1]] = hessian[:, pairs[:, 1], pairs[:, 0]] = across
         curvatures, turn = np.linalg.eigh(hessian)
         curvatures = np.maximum(np.abs(curvatures), 1e-2)
-        newton = (turn / curvatures[:, None]) @ turn.transpose(0, 2, 1) @ ((up - down)[:, :size] / (2 * step))[..., None]
+        newton = (
+            (turn / curvatures[:, None]) @ turn.transpose(0, 2, 1) @ ((up - down)[:, :size] / (2 * step))[..., None]
+        )
         far, further = tried(_STEP_LENGTHS[:, None] * newton.transpose(0, 2, 1))
         points, values = np.hstack([near, far]), np.hstack([heights, further])
         best = np.arange(len(going)), np.argmax(values, axis=1)
@@ -117,7 +119,9 @@ def climb(integrand: Integrand, state: Array, u: Array, axes: Array | None = Non
 def _reshaped(integrand: Integrand, modes: Modes) -> Modes:
     """At a step or on a plateau, differences give axes that mean nothing. Such a mode takes the moments around it."""
     count, size = modes.u.shape
-    steps = np.hstack([modes.axes.transpose(0, 2, 1), np.eye(size) / np.linalg.norm(np.linalg.inv(modes.axes), axis=1)[:, None]])
+    steps = np.hstack(
+        [modes.axes.transpose(0, 2, 1), np.eye(size) / np.linalg.norm(np.linalg.inv(modes.axes), axis=1)[:, None]]
+    )
     points = modes.u[:, None] + 3 * np.hstack([steps, -steps])
     values = integrand(np.repeat(modes.state, 4 * size), points.reshape(-1, size))[0].reshape(count, 4 * size)
     flat = (values > modes.value[:, None] - 0.7).any(axis=1) & (conditioning(modes.axes) < 1e9)
@@ -128,7 +132,9 @@ def _reshaped(integrand: Integrand, modes: Modes) -> Modes:
         logs = integrand(np.repeat(rough.state, draws), points.reshape(-1, size))[0].reshape(-1, draws)
         # Tempered, so that no one draw decides.
         logs = np.maximum(logs - np.maximum(logs.max(axis=1, keepdims=True), -1e300), -1e9) + (z**2).sum(axis=1) / 8
-        weights = softmax(logs * np.minimum(4 / np.abs(np.diff(np.quantile(logs, [0.9, 1], axis=1), axis=0)).T, 1), axis=1)
+        weights = softmax(
+            logs * np.minimum(4 / np.abs(np.diff(np.quantile(logs, [0.9, 1], axis=1), axis=0)).T, 1), axis=1
+        )
         mean = weights @ z
         spread = np.einsum("md,di,dj->mij", weights, z, z) - mean[:, :, None] * mean[:, None]
         u = rough.u + (rough.axes @ mean[..., None])[..., 0]

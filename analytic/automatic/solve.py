@@ -62,7 +62,9 @@ def solve(layout: Layout, extra: Array) -> Solved:
             problem = problem or _out_of_reach(layout, columns)
             break
         if count - len(others) > MAX_BLOCK:
-            raise ReachError(f"the Gaussian block has {count - len(others):,} variables, and the limit is {MAX_BLOCK:,}")
+            raise ReachError(
+                f"the Gaussian block has {count - len(others):,} variables, and the limit is {MAX_BLOCK:,}"
+            )
         try:
             return _solved(layout, Block(layout, columns, usable), rows, box, extra, rng)
         except NotGaussianError as found:
@@ -100,10 +102,14 @@ def _out_of_reach(layout: Layout, block: Array) -> ReachError:
         if block.size
         else f"no block of them is Gaussian given {MAX_BESIDE_A_BLOCK} others or fewer"
     )
-    return ReachError(f"the model has {len(continuous)} continuous parameters, and quadrature takes {MAX_CONTINUOUS}; {gaussian}")
+    return ReachError(
+        f"the model has {len(continuous)} continuous parameters, and quadrature takes {MAX_CONTINUOUS}; {gaussian}"
+    )
 
 
-def _solved(layout: Layout, block: Block | None, rows: Array, box: Box, extra: Array, rng: np.random.Generator) -> Solved:
+def _solved(
+    layout: Layout, block: Block | None, rows: Array, box: Box, extra: Array, rng: np.random.Generator
+) -> Solved:
     chart = Chart(layout, np.setdiff1d(np.flatnonzero(~layout.integer), block.columns if block else []).tolist())
     density = block.log_mass if block else lambda own: (layout.log_density(own), np.zeros(len(own)))
     integrand = Integrand(layout, chart, box.states, density, block.cost if block else layout.joint.cost)
@@ -120,6 +126,9 @@ def _solved(layout: Layout, block: Block | None, rows: Array, box: Box, extra: A
         if block:
             prove(block, with_density(layout, rows[:200])[:32], rows, rng)
         raise
+    if block and len(extra):
+        prove(block, bulk, extra, rng)
+        prove(block, extra, extra, rng)
     gap = (prove(block, bulk, rows, rng) if block else 0.0) + noise_of(integrand, modes, rng)
     quadrature = Quadrature(replace(integrand, noise=gap), modes)
     marginals: dict[int, Marginal] = dict(quadrature.marginals)
@@ -150,8 +159,10 @@ def _searched(
         climbs = np.clip(size * _CLIMB_WORK / integrand.cost, MIN_CLIMBS, MAX_CLIMBS) / np.sqrt(states)
         modes = find_modes(integrand, u[np.isfinite(u).all(axis=1)], max(int(climbs), 1), rng)
         if len(extra) and size:
-            modes = Modes.joined([modes, climb(integrand, box.state_of(extra), integrand.chart.coordinates(extra))])
-            modes = modes.distinct()
+            state, u = box.state_of(extra), integrand.chart.coordinates(extra)
+            # A mode may be far narrower than a first step, so each climb is also made with tiny ones.
+            tiny = np.tile(1e-6 * np.eye(size), (len(u), 1, 1))
+            modes = Modes.joined([modes, climb(integrand, state, u), climb(integrand, state, u, tiny)]).distinct()
         if not box.shape or (grown := box.grown(sum_by_line(modes.state, modes.log_mass, states))) is None:
             return integrand, box, modes
         integrand, box = replace(integrand, states=grown.states), grown

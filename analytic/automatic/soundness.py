@@ -28,7 +28,9 @@ def refuse_improper(integrand: Integrand, modes: Modes, rng: np.random.Generator
     points = np.where(bounded & (directions != 0), np.clip(top.u, -20, 20), top.u)[:, None]
     points = points + distances[..., None] * directions[:, None]
     found = integrand(np.repeat(top.state, distances.size), points.reshape(-1, size))
-    for direction, steps, values, errors in zip(directions, distances, *np.reshape(found, (2, *distances.shape)), strict=True):
+    for direction, steps, values, errors in zip(
+        directions, distances, *np.reshape(found, (2, *distances.shape)), strict=True
+    ):
         steps, values, errors = (own[errors < 1e-4 + 1e-9 * np.abs(values)][-3:] for own in (steps, values, errors))
         is_log = bool(bounded @ (direction != 0))
         rise = np.diff(values if is_log else values + np.log(steps))

@@ -25,7 +25,9 @@ def starting_rows(layout: Layout, rng: np.random.Generator) -> Array:
     # A very diffuse prior gives draws that are beyond any use.
     known = np.where(bounded, np.abs(u) < 30, np.abs(u) < 1e30)
     scatter = ~known | (np.ptp(np.where(known, u, 0), axis=0) == 0) | (rng.random((count, 1)) < 0.1)
-    widths = np.where(bounded, 3 ** rng.uniform(-1, 2, (count, 1)), 10 ** (3 * rng.standard_t(4, (count, 1))).clip(-9, 9))
+    widths = np.where(
+        bounded, 3 ** rng.uniform(-1, 2, (count, 1)), 10 ** (3 * rng.standard_t(4, (count, 1))).clip(-9, 9)
+    )
     # The first row is the model's own start.
     widths[0] = 0
     u = np.where(known, u, 0) + scatter * widths * rng.standard_normal(u.shape)

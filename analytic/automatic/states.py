@@ -68,4 +68,6 @@ class Box:
 
     def refuse(self, count: str) -> None:
         names = listed(self.layout.names(np.flatnonzero(self.layout.integer)))
-        raise ReachError(f"at most {MAX_STATES:,} joint values of integers are enumerated, and there are {count} of {names}")
+        raise ReachError(
+            f"at most {MAX_STATES:,} joint values of integers are enumerated, and there are {count} of {names}"
+        )

@@ -44,7 +44,10 @@ class Survey:
             found = integrand(np.repeat(modes.state[line], u.shape[1]), moved(line, u).reshape(-1, size))
             return Samples(u, *(own.reshape(u.shape) for own in found), hints)
 
-        spans, reach = int(np.clip(_WORK / (integrand.cost + OVERHEAD), 1, _MAX_SPANS)), _REACH * np.sqrt(ridges[lines, axis])
+        spans, reach = (
+            int(np.clip(_WORK / (integrand.cost + OVERHEAD), 1, _MAX_SPANS)),
+            _REACH * np.sqrt(ridges[lines, axis]),
+        )
         line, span = counted(np.full(len(lines), spans))
         low, high = (points[line, axis[line]] + reach[line] * (2 * at / spans - 1) for at in (span, span + 1))
         integration = Integration(sample, np.full(len(lines), _TOLERANCE), _DEGREE, 0.8, max_rounds=25)
@@ -54,16 +57,23 @@ class Survey:
         u = (found.low + found.high)[:, None] / 2 + np.outer(found.high - found.low, np.arange(-6, 7, 2))
         nearby = moved(found.line, u[:, 3:4]) + 0.05 * (modes.axes @ rng.standard_normal(size))[found.line, None]
         nearby = np.where(np.arange(size) == axis[found.line, None, None], u[..., None], nearby)
-        values, errors = np.reshape(integrand(np.repeat(modes.state[found.line], 7), nearby.reshape(-1, size)), (2, -1, 7))
+        values, errors = np.reshape(
+            integrand(np.repeat(modes.state[found.line], 7), nearby.reshape(-1, size)), (2, -1, 7)
+        )
         empty = values == -np.inf
         across = np.abs(np.diff(values, 4)).max(axis=1) > 100 * errors.max(axis=1)
         across = np.where(empty.any(axis=1), ~empty.all(axis=1), across)
-        breaks = [_slivers(found[across & (axis[found.line] == own)], _TOLERANCE * reach[axis == own].min()) for own in range(size)]
+        breaks = [
+            _slivers(found[across & (axis[found.line] == own)], _TOLERANCE * reach[axis == own].min())
+            for own in range(size)
+        ]
         # A slice along the ridge also crosses the other axes' breaks.
         ends = np.sort(moved(found.line, np.column_stack([found.low, found.high])), axis=1)
         for own, slivers in enumerate(breaks):
             slack = 1e-4 * reach[axis == own].min()
-            across |= ((ends[:, :1, own] < slivers[:, 1] + slack) & (ends[:, 1:, own] > slivers[:, 0] - slack)).any(axis=1)
+            across |= ((ends[:, :1, own] < slivers[:, 1] + slack) & (ends[:, 1:, own] > slivers[:, 0] - slack)).any(
+                axis=1
+            )
         return cls(breaks, [across.all() and not own.size for own in breaks])
 
     def reordered(self, order: list[int]) -> "Survey":

@@ -37,7 +37,9 @@ class Transport:
         table = quantiles(nested.lines(state, prefix, np.full(len(state), _TOLERANCE)), SCORES)
         # A line with no mass borrows the nearest one that has.
         if (known := np.flatnonzero(~np.isnan(table[:, 0]))).size:
-            return np.asarray(table[known[np.interp(np.arange(len(table)), known, np.arange(len(known))).round().astype(int)]])
+            return np.asarray(
+                table[known[np.interp(np.arange(len(table)), known, np.arange(len(known))).round().astype(int)]]
+            )
         return np.tile(SCORES, (len(table), 1))
 
     def covers(self, state: Array) -> Array:

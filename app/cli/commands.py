@@ -11,6 +11,7 @@ from truepost.cli.options import (
     AllFigures,
     CaseOptions,
     Json,
+    Model,
     Names,
     Out,
     Output,
@@ -48,9 +49,7 @@ def validate(
     sampler: Annotated[
         list[str] | None, Option(help="Repeat it for several, or say all.  [default: pm.sample]")
     ] = None,
-    model: Annotated[
-        str | None, Option(help="Your own PyMC model, in place of ours.", metavar="FILE.py[:NAME]")
-    ] = None,
+    model: Model = None,
     names: Names = None,
     sampling: Settings,
     seed: Seed = None,
@@ -67,6 +66,9 @@ def validate(
     from truepost.runner import Options, run_jobs
 
     outputs.check(output)
+    # With a case, the model stands in for ours. With none, it is the case.
+    if model and not (targets or suite or inputs.describes_a_case(problem)):
+        targets, model = inputs.model_target(model), None
     jobs = inputs.jobs_to_validate(targets or [], suite, problem)
     own_model = ModelFile.named(model) if model else None
     with inputs.dask_executor(scheduler) as executor, outputs.progress("Sampling and checking") as advance:
@@ -83,6 +85,7 @@ def exact(
     targets: Targets = None,
     *,
     problem: CaseOptions,
+    model: Model = None,
     level: Annotated[float, Option(help="Of the intervals.")] = 0.95,
     probability: Annotated[list[str] | None, Option(help='As in "mu > 80", or "y > 80" for a new observation.')] = None,
     null: Annotated[list[str] | None, Option(help="The Bayes factor against this point null, as in mu=35.")] = None,
@@ -96,7 +99,7 @@ def exact(
     from truepost.cli import inputs, outputs
     from truepost.comparisons.summaries.exact import Questions
 
-    cases = inputs.cases(targets or [], problem)
+    cases = inputs.cases([*(targets or []), *inputs.model_target(model)], problem)
     questions = Questions(level, probability or (), null or (), lenient=len(cases) > 1)
     answers, figures = zip(
         *(answered(case, questions, grid, inputs.grid_bounds(bounds)) for case in cases), strict=True
@@ -119,6 +122,7 @@ def check(
     *,
     case: Annotated[str | None, Option(help="A built-in case, or a study file with one case.")] = None,
     problem: CaseOptions,
+    model: Model = None,
     names: Names = None,
     only: Annotated[
         list[str] | None, Option(help="Check just this parameter, and leave out the rest. Repeat it for several.")
@@ -140,7 +144,8 @@ def check(
     outputs.check(output)
     refuse_to_replace(files, out)
     # --decimal speaks of the data file if there is one, and otherwise of the draws.
-    checked = inputs.one_job([case] if case else [], problem if problem.data else replace(problem, decimal=None)).case
+    targets = [*([case] if case else []), *inputs.model_target(model)]
+    checked = inputs.one_job(targets, problem if problem.data else replace(problem, decimal=None)).case
     with outputs.progress("Checking"):
         draws = read_draws(files, None if problem.data else problem.decimal)
         result = api.check(

@@ -42,21 +42,27 @@ def _jobs(targets: Sequence[str], problem: CaseOptions) -> list[Job]:
         entry = CaseEntry(builtin=builtin, column=problem.column or [], **fields)
         return [Job(case) for case in cases_of(entry, priors=priors)]
 
-    if not _describes_a_case(problem):
+    if not describes_a_case(problem):
         return [job for target in targets for job in jobs_named(target)]
     for target in targets:
         if target not in ENTRIES and jobs_named(target):
-            raise InputError(f"The study {target} names its own data and priors, so those options don't apply.")
+            raise InputError(f"{target} names its own data and priors, so those options don't apply.")
     return [job for target in targets or [None] for job in from_options(target)]  # type: ignore[list-item]
 
 
 def jobs_to_validate(targets: Sequence[str], suite: str | None, problem: CaseOptions) -> list[Job]:
-    if targets or _describes_a_case(problem):
+    if targets or describes_a_case(problem):
         if suite is not None:
             raise InputError("Give either --suite or cases of your own choice, not both.")
         return jobs(targets, problem)
     plugins = load_plugins(problem.plugin)
     return [Job(case, built_in=True, plugins=plugins) for case in load_suite(suite or DEFAULT_SUITE)]
+
+
+def model_target(model: str | None) -> list[str]:
+    if model and not (model.endswith(".py") or ".py:" in model):
+        raise InputError(f"--model takes a Python file, as in my_model.py or my_model.py:name, not {model!r}.")
+    return [model] if model else []
 
 
 def cases(targets: Sequence[str], problem: CaseOptions) -> list[Case]:
@@ -110,11 +116,13 @@ def dask_executor(address: str | None) -> Iterator[Executor | None]:
 
 def _at_least_one(targets: Sequence[str], problem: CaseOptions) -> list[Job]:
     if not (found := jobs(targets, problem)):
-        raise InputError("Name a problem: a built-in case such as tapwater, a study file, --data or --summary.")
+        raise InputError(
+            "Name a problem: a built-in case such as tapwater, a study file, --model, --data or --summary."
+        )
     return found
 
 
-def _describes_a_case(problem: CaseOptions) -> bool:
+def describes_a_case(problem: CaseOptions) -> bool:
     return replace(problem, plugin=None) != CaseOptions()
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from truepost.cases.family import FAMILIES
+from truepost.cases.family import families_with_data
 from truepost.cases.priors.distributions import KINDS
 from truepost.catalogue import ENTRIES, SUITES
 from truepost.cli.outputs import print_json
@@ -24,7 +24,8 @@ def show(json: bool) -> None:
         "cases": [{"name": e.name, "suite": e.suite, "tests": e.tests} for e in ENTRIES.values()],
         "suites": [{"name": name, "about": about} for name, about in SUITES.items()],
         "families": [
-            {"name": name, "model": f.data.likelihood, "columns": f.data.columns} for name, f in FAMILIES.items()
+            {"name": name, "model": f.data.likelihood, "columns": f.data.columns}
+            for name, f in families_with_data().items()
         ],
         "priors": [
             {

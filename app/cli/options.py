@@ -9,7 +9,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-Targets = Annotated[list[str] | None, Argument(help="Built-in cases or study files (.toml).", show_default=False)]
+Targets = Annotated[
+    list[str] | None, Argument(help="Built-in cases, PyMC models (.py) or study files (.toml).", show_default=False)
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Out = Annotated[Path, Option(help="The folder for the report, results.json and the draws.", metavar="DIR")]
 Seed = Annotated[int | None, Option(help="By default a new one, which the run records.", min=0)]
@@ -24,6 +26,10 @@ Plugins = Annotated[
 Names = Annotated[
     list[str] | None,
     Option("--map", help="What a parameter is called there, as in mu=mean or phi=tau.", metavar="OURS=THEIRS"),
+]
+Model = Annotated[
+    str | None,
+    Option(help="Your own PyMC model. Beside a case, `validate` puts it in place of ours.", metavar="FILE.py[:NAME]"),
 ]
 AllFigures = Annotated[bool, Option("--all-figures", help="Every figure for every result, even in a large run.")]
 

@@ -19,17 +19,9 @@ if TYPE_CHECKING:
 
 @contextmanager
 def progress(title: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar on standard error, if that is a terminal. Whatever libraries print meanwhile goes there too."""
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
-
-    console = terminal.make_console(stderr=True)
-    columns = SpinnerColumn(), title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with (
-        redirect_stdout(sys.stderr),
-        Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar,
-    ):
-        task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    """Whatever libraries print meanwhile goes to standard error too."""
+    with redirect_stdout(sys.stderr), terminal.progress(title) as advance:
+        yield advance
 
 
 def print_json(value: Any) -> None:

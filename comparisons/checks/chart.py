@@ -16,6 +16,7 @@ from truepost.cases.validation import Array
 from truepost.comparisons.draws.matching import place_parameters
 
 MAX_NEWTON_STEPS = 40
+_VALUES_AT_ONCE = 2_000_000
 _STEP_LENGTHS = np.array([1, 2, 4, 16, 0.5, 0.25, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9])
 # Sixth-order central differences.
 _STENCIL = {1: 45 / 60, -1: -45 / 60, 2: -9 / 60, -2: 9 / 60, 3: 1 / 60, -3: -1 / 60}
@@ -51,6 +52,14 @@ class Chart:
         # An integer stands for the values that round to it.
         supports = np.array([posterior[label].support() for label in self.labels]).T
         self.low, self.high = supports + np.outer([-0.5, 0.5], self.integers)
+        # Most coordinates of a large model are parameters as they stand, and need no inverse or Jacobian.
+        trials = model.start() + np.random.default_rng(0).uniform(0.1, 1, (2, model.dimension))
+        with np.errstate(all="ignore"):
+            self._same = np.nonzero((self.values(trials)[:, :, None] == trials[:, None]).all(axis=0))
+        self._others = [
+            np.setdiff1d(np.arange(size), own)
+            for size, own in zip((len(self.labels), model.dimension), self._same, strict=True)
+        ]
 
     def columns(self, points: Array) -> dict[str, Array]:
         variables = self.model.variables(points)
@@ -86,7 +95,9 @@ class Chart:
 
     def model_density(self, points: Array, steps: Array) -> Array:
         """The model's log density of the parameters, up to a constant."""
-        jacobians = _jacobians(self.values, points, np.broadcast_to(steps, points.shape), _STENCIL, self.angles)
+        jacobians = _jacobians(
+            self.values, points, np.broadcast_to(steps, points.shape), _STENCIL, self.angles, *self._others
+        )
         return np.asarray(self.model.log_density(points) - np.linalg.slogdet(jacobians)[1])
 
     def invert(self, values: Array, start: Array, *, beyond: bool = False) -> tuple[Array, Array]:
@@ -99,18 +110,22 @@ class Chart:
         wanted = straighten(values)
         units = 1.0 if beyond else np.clip(wanted.std(axis=0), 1e-3 * self.model.epsilon**0.5, 1)
         points, distances = np.tile(start, (len(wanted), 1)), np.full(len(wanted), np.inf)
-        going, reached = np.arange(len(wanted)), reach(points)
+        points[:, self._same[1]] = values[:, self._same[0]]
+        going, reached, (labels, moved) = np.arange(len(wanted)), reach(points), self._others
+        if not moved.size:
+            return points, np.ones(len(points), bool)
         for _ in range(MAX_NEWTON_STEPS):
             here = points[going]
             steps = (0.05 if self.single else 1e-3) * np.maximum(1, 100 * self.model.epsilon**0.5 * np.abs(here))
-            slopes = _jacobians(reach, here, steps, {1: 0.5, -1: -0.5}, False)
+            slopes = _jacobians(reach, here, steps, {1: 0.5, -1: -0.5}, False, labels, moved)
             sizes = np.abs(slopes).max(axis=2, keepdims=True)
             inverse = np.linalg.pinv(np.nan_to_num(slopes / sizes, posinf=0, neginf=0), rcond=1e-15)
-            step = (inverse @ np.nan_to_num((wanted[going] - reached)[..., None] / sizes))[..., 0]
+            step = np.zeros_like(here)
+            step[:, moved] = (inverse @ np.nan_to_num((wanted[going] - reached)[:, labels, None] / sizes))[..., 0]
             # Of several lengths of each step, the best is taken.
             trials = here + _STEP_LENGTHS[:, None, None] * step
             tried = reach(trials.reshape(-1, here.shape[1])).reshape(trials.shape)
-            misses = np.nan_to_num((np.abs(tried - wanted[going]) / units).sum(axis=2), nan=np.inf)
+            misses = np.nan_to_num((np.abs(tried - wanted[going]) / units)[..., labels].sum(axis=2), nan=np.inf)
             best = np.argmin(misses, axis=0), np.arange(len(going))
             far = (misses[best] > 1e-7) & (misses[best] < (1 - 1e-4) * distances[going])
             points[going], distances[going] = trials[best], misses[best]
@@ -129,15 +144,24 @@ class Chart:
 
 
 def _jacobians(
-    function: Callable[[Array], Array], points: Array, steps: Array, stencil: Mapping[int, float], angles: Array | bool
+    function: Callable[[Array], Array],
+    points: Array,
+    steps: Array,
+    stencil: Mapping[int, float],
+    angles: Array | bool,
+    outputs: Array,
+    coordinates: Array,
 ) -> Array:
-    """As (point, output, coordinate)."""
-    count, size = points.shape
-    moves = steps[:, :, None] * np.eye(size)
-    moved = np.stack([points[:, None] + multiple * moves for multiple in stencil])
-    values = function(moved.reshape(-1, size)).reshape(len(stencil), count, size, size)
-    # A step across an angle's cut is no jump.
-    changes = values - values[0]
-    changes -= np.where(angles, 2 * np.pi * np.round(changes / (2 * np.pi)), 0)
-    slopes = np.tensordot(list(stencil.values()), changes, 1) / steps[:, :, None]
-    return np.asarray(slopes.transpose(0, 2, 1))
+    """As (point, output, coordinate), for those named."""
+    size, found = points.shape[1], np.empty((len(points), len(outputs), len(coordinates)))
+    stride = max(1, _VALUES_AT_ONCE // (len(stencil) * size * max(len(coordinates), 1)))
+    for part in (slice(at, at + stride) for at in range(0, len(points) if coordinates.size else 0, stride)):
+        moves = steps[part, None] * (np.arange(size) == coordinates[:, None])
+        moved = np.stack([points[part, None] + multiple * moves for multiple in stencil])
+        values = function(moved.reshape(-1, size)).reshape(*moved.shape[:3], -1)
+        # A step across an angle's cut is no jump.
+        changes = values - values[0]
+        changes -= np.where(angles, 2 * np.pi * np.round(changes / (2 * np.pi)), 0)
+        slopes = np.tensordot(list(stencil.values()), changes[..., outputs], 1) / steps[part][:, coordinates, None]
+        found[part] = slopes.transpose(0, 2, 1)
+    return found

@@ -61,6 +61,10 @@ def _in_the_bulk(chart: Chart) -> tuple[DensityCheck, probes.Bulk | None]:
     """The finding and, unless that is final, the points that the probes start from."""
     posterior, epsilon, scores = chart.posterior, chart.model.epsilon, _probe_scores(len(chart.labels))
     wanted = chart.from_scores(scores)
+    # Interpolated quantiles may overshoot an end of the support.
+    for shrink in (0.8, 0.6, 0.3, 0) if posterior.walled else ():
+        outside = chart.exact_density(wanted) == -np.inf
+        wanted[outside] = chart.from_scores(shrink * scores)[outside]
     # Where the model's floats can't even hold the data, any difference may be theirs.
     rounding = float((epsilon * np.abs(wanted).min(axis=0) / chart.units).max())
     too_coarse = DensityCheck(
@@ -120,7 +124,4 @@ def _mismatch(gap: Array, values: Array, labels: list[str], variation: float) ->
     trends = np.asarray(np.corrcoef(ranks.T))[0, 1:]
     at = int(np.argmax(np.abs(trends)))
     hint = f" It favours {'high' if trends[at] > 0 else 'low'} values of {labels[at]}." if abs(trends[at]) > 0.6 else ""
-    return (
-        f"The model is wrong: its log density less the exact one varies by {variation:.2g}, and should be"
-        f" constant.{hint}"
-    )
+    return f"{probes.WRONG} its log density less the exact one varies by {variation:.2g}, and should be constant.{hint}"

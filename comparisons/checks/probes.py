@@ -24,6 +24,7 @@ DISTANCES_PAST_A_BOUND = (1e-3, 0.1, 1.0, 3.0, 10.0, 100.0)
 MIN_FAR_DIFFERENCE = 0.02
 # A point costs the square of the dimension for its Jacobian, and the size of the data for its density.
 MAX_POINTS, MAX_JACOBIAN_ENTRIES, MAX_DATA_VALUES = 2000, 100_000, 100_000_000
+WRONG = "The model is wrong:"
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def nudge(chart: Chart, points: Array, steps: Array, seed: int) -> Array:
 
 
 def wrong(cause: str) -> DensityCheck:
-    return DensityCheck(False, f"The model is wrong: {cause}")
+    return DensityCheck(False, f"{WRONG} {cause}")
 
 
 def beyond_the_support(bulk: Bulk) -> DensityCheck | None:
@@ -118,9 +119,11 @@ def ends_of_the_model(chart: Chart, bulk: Bulk | None) -> DensityCheck | None:
         # A bound that does not move with the other parameters cuts off a whole tail of the marginal.
         fixed = abs(other[at] - end[at]) <= 1e-6 * chart.units[at]
         tail = (marginal.sf if upper else marginal.cdf)(end[at])
+        # A bound that other parameters set is shared with the exact posterior if that ends there too.
+        past = end + 1e-6 * (end - origin)
         if (fixed and tail > math.exp(MIN_LOG_MASS)) or (
             # With no bulk in common, the model's bound has cut off most of the posterior.
-            bulk.matters(end[None], chart.exact_density(end[None]))[0] if bulk else tail > 0.1
+            bulk.matters(past[None], chart.exact_density(past[None]))[0] if bulk else tail > 0.1
         ):
             side = f"{chart.labels[at]} {'above' if upper else 'below'} {end[at]:.6g}"
             return wrong(f"it has no mass at {side}, where the exact posterior has. Is it bounded or truncated there?")

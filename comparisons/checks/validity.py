@@ -63,6 +63,7 @@ def invalid_values(draws: Draws, reference: Reference) -> list[Finding]:
             findings.append(Finding("support", f"{label} takes the value {empty[0]:g}, which has no probability."))
     if not findings:
         findings = [finding for own in reference.posterior.parameters for finding in _outside_domain(own, draws)]
+    findings = findings or _past_a_wall(draws, reference)
     return findings + [Finding("contradiction", sentence) for sentence in draws.contradictions]
 
 
@@ -78,6 +79,25 @@ def _outside_domain(parameter: Parameter, draws: Draws) -> list[Finding]:
         f"{outside:,} of the draws of {parameter.name} {_DEMANDS[parameter.domain]}, by as much as {gaps.max():.2g}."
     )
     return [Finding("support", sentence)]
+
+
+def _past_a_wall(draws: Draws, reference: Reference) -> list[Finding]:
+    """Draws with no density, such as those beyond a bound that another parameter sets."""
+    posterior, rng = reference.posterior, np.random.default_rng(0)
+    if not (posterior.walled and draws.columns.keys() >= set(posterior.labels)):
+        return []
+    outside = np.arange(draws.size)
+    # Rounding may have carried a draw across, so each is also tried at the corners of its rounding.
+    for signs in [np.zeros(len(posterior.labels)), *rng.choice([-1, 1], (32, len(posterior.labels)))]:
+        columns = {label: draws.columns[label][outside] for label in posterior.labels}
+        moved = {
+            label: x + sign * (draws.spacings[label](x) + 4 * np.spacing(np.abs(x))) * (not posterior[label].discrete)
+            for (label, x), sign in zip(columns.items(), signs, strict=True)
+        }
+        if not (outside := outside[posterior.logpdf(posterior.by_name(moved)) == -np.inf]).size:
+            return []
+    where = ", ".join(f"{label} = {draws.columns[label][outside[0]]:.6g}" for label in posterior.labels[:4])
+    return [Finding("support", f"{outside.size:,} of the draws, such as {where}, lie where the model has no density.")]
 
 
 def atoms(draws: Draws, labels: Sequence[str], reference: Reference) -> list[Finding]:

@@ -1,6 +1,6 @@
 """Finds a posterior's parameters among draws, whatever form they come in."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -13,7 +13,7 @@ from truepost.cases.errors import DataError, listed
 from truepost.cases.io.draws.chains import as_chains, recorded_together, refuse_weights
 from truepost.cases.io.draws.values import problem_of, variables_of
 from truepost.cases.parameters import Domain, trailing
-from truepost.cases.validation import Array
+from truepost.cases.validation import Array, Point
 from truepost.comparisons.draws.chains import Chains
 from truepost.comparisons.draws.draws import Draws
 from truepost.comparisons.draws.naming import Place, locate, require_found, vector_names
@@ -24,6 +24,7 @@ MAX_VALUES = 200_000_000
 _KEPT_STATS = ("diverging", "energy")
 # Two forms of a parameter that differ by less than this many sd are the same to any test.
 _SAME = 1e-4
+_NUDGES, _MAX_IMPLIED = 5, 1_000_000
 
 
 def find_draws(
@@ -79,6 +80,10 @@ def find_draws(
         notes.append(f"Only {listed(columns)} could be checked, each by itself: {cause} {listed(missing)}.")
     else:
         contradictions += _add_derived(columns, spacings, posterior)
+        others = [name for name in posterior.implied if name in variables.keys() - used and only is None]
+        contradictions += _check_implied(
+            {name: variables[name].values[drawn] for name in others}, columns, spacings, posterior
+        )
     kept = {name: stats[name].values[drawn] for name in _KEPT_STATS if name in stats and stats[name].shape == shape}
     if "diverging" in kept:
         kept["diverging"] = kept["diverging"] == 1
@@ -177,15 +182,58 @@ def _add_derived(columns: dict[str, Array], spacings: dict[str, Spacing], poster
     """A derived number must follow from the parameters, and is as coarse as they are, whoever computed it."""
     contradictions = []
     for name, compute in posterior.derived.items():
-        with np.errstate(all="ignore"):
-            implied = compute(posterior.by_name(columns))
-            nudged = (columns | {label: columns[label] + spacings[label](columns[label])} for label in posterior.labels)
-            steps = np.nan_to_num(np.abs([compute(posterior.by_name(own)) - implied for own in nudged]), posinf=0)
-        own = spacing_of(given := columns.setdefault(name, implied))
-        slack = 4 * (own(given) + steps.sum(axis=0)) + _SAME * posterior[name].unit
-        contradictions += _contradiction(name, implied, given, slack, "the parameters", name)
-        spacings[name] = own.coarser(Spacing(absolute=float(np.quantile(steps.max(axis=0), 0.9))))
-    return contradictions
+        whole, moves = _computed(compute, columns, spacings, posterior)
+        for label, index in posterior.variables[name].entries.items():
+            implied, steps = whole[trailing(*index)], moves[trailing(*index)]
+            own = spacing_of(given := columns.setdefault(label, implied))
+            slack = 4 * (own(given) + steps) + _SAME * posterior[label].unit
+            contradictions += _contradiction(label, implied, given, slack, "the parameters", label)
+            spacings[label] = own.coarser(Spacing(absolute=float(np.quantile(steps, 0.9)) / 2))
+            spacings[label] = Spacing() if posterior[label].discrete else spacings[label]
+    return contradictions[:1]
+
+
+def _check_implied(
+    given: Mapping[str, Array], columns: dict[str, Array], spacings: dict[str, Spacing], posterior: PosteriorCore
+) -> list[str]:
+    """Deterministics that have no marginal. A large one is checked in draws spread over the chains."""
+    for name, values in given.items():
+        some = slice(None, None, 1 + values.size // _MAX_IMPLIED)
+        implied, steps = _computed(
+            posterior.implied[name], {at: x[some] for at, x in columns.items()}, spacings, posterior
+        )
+        if values.shape[1:] == implied.shape[1:] and values.dtype.kind in "biuf":
+            flat = values[some].astype(float).ravel()
+            slack = (
+                4 * (spacing_of(flat)(flat) + steps.ravel())
+                + _SAME * (np.nanstd(implied, axis=0) + 0 * implied).ravel()
+            )
+            # Rounding of a parameter may flip a step function in a few draws.
+            differing = (np.isfinite(implied.ravel()) & ~(np.abs(flat - implied.ravel()) <= slack)).reshape(
+                len(implied), -1
+            )
+            if differing.any(axis=1).mean() > 0.001:
+                return _contradiction(name, implied.ravel(), flat, slack, "the parameters", name)
+    return []
+
+
+def _computed(
+    compute: Callable[[Point], Array], columns: dict[str, Array], spacings: dict[str, Spacing], posterior: PosteriorCore
+) -> tuple[Array, Array]:
+    """A function of the parameters, and how far their rounding may move it."""
+    rng, free = np.random.default_rng(0), {label: columns[label] for label in posterior.labels}
+    with np.errstate(all="ignore"):
+        found, steps = compute(posterior.by_name(free)), {label: spacings[label](x) for label, x in free.items()}
+        nudged = (
+            {
+                label: x + sign * steps[label] * (not posterior[label].discrete)
+                for (label, x), sign in zip(free.items(), signs, strict=True)
+            }
+            for signs in rng.choice([-1, 1], (_NUDGES, len(free)))
+        )
+        moves = reduce(np.fmax, (np.abs(compute(posterior.by_name(own)) - found) for own in nudged))
+    moves = np.nan_to_num(moves, posinf=0)
+    return found, np.maximum(moves, np.median(moves, axis=0))
 
 
 def _check_size(shape: tuple[int, ...], columns: int) -> None:

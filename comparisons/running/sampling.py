@@ -17,6 +17,7 @@ from truepost.analytic.core import PosteriorCore
 from truepost.cases.errors import InputError
 from truepost.cases.validation import Array
 from truepost.comparisons.checks.log_density import check_density
+from truepost.comparisons.checks.probes import WRONG
 from truepost.comparisons.compare import compare
 from truepost.comparisons.explain import ADVICE
 from truepost.comparisons.records import DensityCheck, EvidenceCheck, Verdict
@@ -53,7 +54,8 @@ def run_task(task: Task) -> Judgement:
                 density = _density_check(task, compiled, reference.posterior)
                 judgement = _sampled(task, reference, compiled, density)
                 if density.agrees and judgement.record.verdict is Verdict.FAIL and judgement.draws:
-                    density = _density_check(task, compiled, reference.posterior, judgement.draws.columns)
+                    exact = (judgement.reference or reference).posterior
+                    density = _density_check(task, compiled, exact, judgement.draws.columns)
     except (KeyboardInterrupt, Interrupted):
         raise
     # A panic in Rust and a call of sys.exit are no Exception.
@@ -111,12 +113,30 @@ def _density_check(
     task: Task, compiled: Any, posterior: PosteriorCore, draws: Mapping[str, Array] | None = None
 ) -> DensityCheck:
     try:
-        return check_density(compiled, posterior, task.names, draws)
+        found = check_density(compiled, posterior, task.names, draws)
+        return found if _independent(task) else _of_transforms(found)
     except Exception as problem:
         # A user's model may hold operations that run only when compiled; its draws can still be checked.
-        if isinstance(problem, InputError) or (task.own_model is None and draws is None):
+        if isinstance(problem, InputError) or (
+            task.own_model is None and task.case.data.written_twice and draws is None
+        ):
             raise
         return DensityCheck(None, f"The log density was not compared: evaluating it raised {type(problem).__name__}.")
+
+
+def _independent(task: Task) -> bool:
+    """Whether the exact side was written apart from the model that is sampled."""
+    return task.case.data.written_twice or task.own_model is not None
+
+
+def _of_transforms(found: DensityCheck) -> DensityCheck:
+    """Against the model's own density, only what PyMC does to it for a sampler is tested."""
+    if found.agrees:
+        return replace(
+            found,
+            explanation=f"PyMC's transforms and gradient agree with the model's own density, to {max(found.variation or 0, 1e-15):.0e}.",
+        )
+    return replace(found, explanation=found.explanation.replace(WRONG, "The model as its sampler sees it is wrong:"))
 
 
 def _sampled(task: Task, reference: Reference, compiled: Any, density: DensityCheck) -> Judgement:
@@ -184,6 +204,8 @@ def _with_density(judgement: Judgement, density: DensityCheck | None, task: Task
         advice = (
             "Fix the model before blaming the sampler: check rates against scales, sds against precisions, and"
             " Jacobians."
+            if _independent(task)
+            else "Look at any transform or Op of your own. If there is none, report this to PyMC."
         )
         record = replace(
             record, verdict=Verdict.FAIL, reasons=[density.explanation, *seen], advice=advice, resolution=None
@@ -201,5 +223,6 @@ def _with_density(judgement: Judgement, density: DensityCheck | None, task: Task
             advice = "This is an approximation, so more draws won't help. Use MCMC where an error of this size matters."
         else:
             advice = ADVICE.get(judgement.cause, "Try more tuning, or another sampler.")
-        record = replace(record, advice=f"The model's log density is right, so the fault is the sampler's. {advice}")
+        right = "The model's log density is" if _independent(task) else "PyMC's transforms and gradient are"
+        record = replace(record, advice=f"{right} right, so the fault is the sampler's. {advice}")
     return replace(judgement, record=record)

@@ -55,7 +55,9 @@ class Task:
     def key(self) -> str:
         """Equal for tasks whose results can stand in for each other."""
         case, settings = self.case, replace(self.resolved, time_limit=1)
-        problem = case.family, case.data, case.prior, case.form, case.left_out
+        problem: tuple[Any, ...] = case.family, case.data, case.prior, case.form, case.left_out
+        # A model's file may stay the same while the data that it reads change.
+        problem += () if case.data.written_twice else (fingerprint(case),)
         return deep_digest((self.seed, problem, self.sampler, settings, self.own_model, self.names, self.plugins))
 
 

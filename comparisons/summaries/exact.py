@@ -82,11 +82,12 @@ def answer(case: Case, posterior: Posterior, questions: Questions) -> Answer:
 def problem_of(case: Case, posterior: Posterior) -> Problem:
     after = posterior.hyperparameters
     before = posterior.prior.hyperparameters if after and posterior.prior else {}
+    likelihood, priors = case.data.statements(case.prior)
     return Problem(
         name=case.name,
         about=case.about,
-        likelihood=case.data.likelihood,
-        prior=case.prior.lines(),
+        likelihood=likelihood,
+        prior=priors,
         data=case.data.describe(),
         left_out=case.left_out,
         method=posterior.method,

@@ -11,7 +11,6 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.logprob.basic import conditional_logp
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Constant, ancestors, graph_inputs, graph_replace, rewrite_graph
 from pytensor.tensor.random.type import RandomType
 
@@ -45,7 +44,8 @@ class _Graph:
     def __init__(self, model: pm.Model) -> None:
         self._model, self.draws = model, PriorDraws(model)
         self._values = {
-            own.name: pt.tensor(own.name, dtype=own.dtype, shape=self.draws.start[own.name].shape) for own in model.free_RVs
+            own.name: pt.tensor(own.name, dtype=own.dtype, shape=self.draws.start[own.name].shape)
+            for own in model.free_RVs
         }
         self._given = {own: own.type.filter_variable(self._values[own.name]) for own in model.free_RVs}
         self._given |= {own: model.rvs_to_values[own] for own in model.observed_RVs}
@@ -62,7 +62,9 @@ class _Graph:
         self._functions: dict[Any, Callable[..., list[Array]]] = {}
 
     def _valued(self, graphs: Sequence[Any]) -> list[Any]:
-        return [self._given[own] if own in self._given else graph_replace(own, self._given, strict=False) for own in graphs]
+        return [
+            self._given[own] if own in self._given else graph_replace(own, self._given, strict=False) for own in graphs
+        ]
 
     @staticmethod
     def _frozen(graph: Any) -> Any:
@@ -104,7 +106,10 @@ class _Graph:
     def _function(self, outputs: Sequence[Any], varying: Sequence[str] | None = None) -> Any:
         """With `varying`, the batch has a second axis, along which only those variables change."""
         inputs = {
-            own: pt.tensor(dtype=own.dtype, shape=(None, *([] if varying is None else [None if name in varying else 1]), *own.type.shape))
+            own: pt.tensor(
+                dtype=own.dtype,
+                shape=(None, *([] if varying is None else [None if name in varying else 1]), *own.type.shape),
+            )
             for name, own in self._values.items()
         }
         return batched(list(inputs.values()), outputs, inputs)

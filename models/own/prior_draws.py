@@ -39,7 +39,9 @@ class PriorDraws:
         before = set(ancestors(variable.owner.inputs, blockers=self._variables))
         if not (parents := [own for own in self._variables if own in before]):
             with suppress(Exception):
-                return np.asarray(pm.draw(change_dist_size(variable, (count,), expand=True), random_seed=seed, mode=NUMPY))
+                return np.asarray(
+                    pm.draw(change_dist_size(variable, (count,), expand=True), random_seed=seed, mode=NUMPY)
+                )
         inputs = [own.type() for own in parents]
         graph = graph_replace(variable, dict(zip(parents, inputs, strict=True))) if parents else variable
         draw = pm.compile(inputs, graph, random_seed=seed, mode=NUMPY, allow_input_downcast=True)

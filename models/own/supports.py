@@ -56,7 +56,12 @@ def _image(model: pm.Model, variable: Any, step: Any, low: Array, high: Array) -
         ends = [step.backward(pt.as_tensor(np.clip(end, -_HUGE, _HUGE)), *inputs) for end in (low, high)]
     with np.errstate(all="ignore"):
         first, second = (
-            np.broadcast_to(usual if end is None or set(ancestors([pt.as_tensor(end)])) & set(model.free_RVs) else pt.as_tensor(end).eval(mode=NUMPY), low.shape).astype(float)
+            np.broadcast_to(
+                usual
+                if end is None or set(ancestors([pt.as_tensor(end)])) & set(model.free_RVs)
+                else pt.as_tensor(end).eval(mode=NUMPY),
+                low.shape,
+            ).astype(float)
             for end, usual in zip(ends, (-np.inf, np.inf), strict=True)
         )
     found = np.sort([first, second], axis=0)

@@ -36,7 +36,9 @@ class Conditional:
     """The squared length, in sd, of the mean's rounding."""
 
     def log_density(self, scores: Array) -> Array:
-        return np.asarray(self.factor.log_determinant - ((scores**2).sum(axis=0) + len(scores) * math.log(math.tau)) / 2)
+        return np.asarray(
+            self.factor.log_determinant - ((scores**2).sum(axis=0) + len(scores) * math.log(math.tau)) / 2
+        )
 
 
 class Block:
@@ -146,7 +148,9 @@ class Block:
         # A small scale in a centred hierarchy, or collinear predictors. A second round reaches smaller scales yet.
         for _ in range(2):
             if (weak := going[factor.kept_in_core[going] < _WEAK]).size:
-                factor.lower[weak], factor.kept_in_core[weak] = self._core_again(rows[weak], mean[:, weak], factor[weak])
+                factor.lower[weak], factor.kept_in_core[weak] = self._core_again(
+                    rows[weak], mean[:, weak], factor[weak]
+                )
         # At the mean itself nothing large cancels. A slope left there is an error, or a density that is no Gaussian.
         for _ in range(3):
             if not going.size:
@@ -165,7 +169,9 @@ class Block:
         pivots = np.diagonal(factor.lower, axis1=1, axis2=2).T ** 2 / diagonal[self.pattern.core]
         error[(pivots < _SINGULAR).any(axis=0)] = np.inf
         log_mass = peak - factor.log_determinant + self.size * math.log(math.tau) / 2
-        return Conditional(mean, factor, np.where(height_at_origin == -np.inf, -np.inf, log_mass), error + rounding, rounding)
+        return Conditional(
+            mean, factor, np.where(height_at_origin == -np.inf, -np.inf, log_mass), error + rounding, rounding
+        )
 
     def _core_again(self, rows: Array, mean: Array, factor: Factor) -> tuple[Array, Array]:
         """Step along the factor's own axes, where the large terms of the precision cancel before they are rounded."""

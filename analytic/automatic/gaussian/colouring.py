@@ -23,7 +23,9 @@ def symmetric_colours(touching: Array) -> tuple[Array, Array]:
     def probes(alone: Array) -> int:
         return int(alone.sum() + touching[np.ix_(~alone, ~alone)].sum(axis=1).max(initial=0))
 
-    alone = min((degrees > most for most in np.unique(np.quantile(degrees, np.linspace(0, 1, 30), method="lower"))), key=probes)
+    alone = min(
+        (degrees > most for most in np.unique(np.quantile(degrees, np.linspace(0, 1, 30), method="lower"))), key=probes
+    )
     found = np.cumsum(alone) - 1
     found[~alone] = alone.sum() + colours(touching[np.ix_(~alone, ~alone)])
     return found, alone

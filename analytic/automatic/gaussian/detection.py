@@ -22,7 +22,7 @@ def find_block(layout: Layout, rows: Array, most_others: int, *, bounded: bool) 
     `rows` have a density, the highest first. With `bounded`, entries with two bounds may join.
     """
     picks = np.unique(np.geomspace(1, len(rows), 2 * _PAIRS).astype(int) - 1)
-    starts, ends = rows[picks[: _PAIRS]], rows[picks[::-1][: _PAIRS]]
+    starts, ends = rows[picks[:_PAIRS]], rows[picks[::-1][:_PAIRS]]
 
     def quadratic(sets: Sequence[Sequence[int]]) -> Array:
         """Along a line in such columns, four equally spaced values have no third difference."""
@@ -33,7 +33,9 @@ def find_block(layout: Layout, rows: Array, most_others: int, *, bounded: bool) 
         for start, end in zip(starts, ends, strict=True):
             points = start + masks[passed, None] * np.linspace(0, 1, 4)[:, None] * (end - start)
             values = layout.log_density(points.reshape(-1, rows.shape[1])).reshape(-1, 4)
-            passed[passed] = np.abs(np.diff(values, 3)[:, 0]) < np.minimum(1e-8 + 1e-11 * np.abs(values).max(axis=1), 1e300)
+            passed[passed] = np.abs(np.diff(values, 3)[:, 0]) < np.minimum(
+                1e-8 + 1e-11 * np.abs(values).max(axis=1), 1e300
+            )
         return passed
 
     limits = np.isfinite([layout.low, layout.high]).sum(axis=0)

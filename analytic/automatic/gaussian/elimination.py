@@ -57,7 +57,9 @@ class Pattern:
             own = pivots[edge], other, self.slots[pivots[edge], other], np.stack([same.row, same.col]), targets
             self.levels.append(_Level(pivots, *own, *adders))
         self.core, self.outer = np.flatnonzero(left), np.flatnonzero(~left)
-        self.cost = sum(10 * own.pairs.shape[1] for own in self.levels) + len(self.core) ** 2 * (4 + len(self.core) // 300)
+        self.cost = sum(10 * own.pairs.shape[1] for own in self.levels) + len(self.core) ** 2 * (
+            4 + len(self.core) // 300
+        )
 
     def _give_slots(self, rows: Array, columns: Array) -> None:
         new = self.slots[rows, columns] < 0
@@ -126,7 +128,9 @@ class Factor:
 
     @property
     def log_determinant(self) -> Array:
-        return np.asarray(np.log(self.roots).sum(axis=0) + np.log(np.diagonal(self.lower, axis1=1, axis2=2)).sum(axis=1))
+        return np.asarray(
+            np.log(self.roots).sum(axis=0) + np.log(np.diagonal(self.lower, axis1=1, axis2=2)).sum(axis=1)
+        )
 
     def to_scores(self, offsets: Array) -> Array:
         """Lᵀx."""
@@ -179,7 +183,9 @@ def _substituted(lower: Array, right: Array) -> Array:
     if 0 < len(lower) < lower.shape[1]:
         # A zero on the diagonal becomes NaN, as in the other branch, and raises nothing.
         scale = np.diagonal(lower, axis1=1, axis2=2)[..., None]
-        return np.asarray(solve_triangular(lower / scale, right / scale, lower=True, unit_diagonal=True, check_finite=False))
+        return np.asarray(
+            solve_triangular(lower / scale, right / scale, lower=True, unit_diagonal=True, check_finite=False)
+        )
     found = np.empty(right.shape)
     for row in range(lower.shape[1]):
         known = np.einsum("bj,bjm->bm", lower[:, row, :row], found[:, :row])

@@ -55,11 +55,15 @@ class _Mixture:
         return found
 
     def cdf(self, output: int, x: Array) -> Array:
-        return np.asarray(ndtr(np.subtract.outer(x, self.means[output]) * np.sqrt(self.precisions[output])) @ self.weights)
+        return np.asarray(
+            ndtr(np.subtract.outer(x, self.means[output]) * np.sqrt(self.precisions[output])) @ self.weights
+        )
 
     def moments(self, output: int) -> Array:
         mean = self.means[output] @ self.weights
-        return np.array([mean, np.sqrt(((self.means[output] - mean) ** 2 + 1 / self.precisions[output]) @ self.weights)])
+        return np.array(
+            [mean, np.sqrt(((self.means[output] - mean) ** 2 + 1 / self.precisions[output]) @ self.weights)]
+        )
 
 
 def mixture_marginals(quadrature: Quadrature, block: Block, sums: Sums, count: int) -> list[LineMarginal]:
@@ -127,7 +131,9 @@ def _marginals(fine: _Mixture, coarse: _Mixture, outputs: Array, quadrature: Qua
     means, sds, tolerance = np.hstack([centre, means]), np.hstack([whole, sds]), np.full(len(outputs), _TOLERANCE)
     line = np.repeat(np.arange(len(outputs)), means.shape[1])
     spans = first_spans(line, means.ravel(), sds.ravel(), radius(tolerance, 0.5))
-    solution = Integration(sample, tolerance, _DEGREE, 0.5, keep=True, max_rounds=12).solve(*spans, np.empty((len(outputs), 0)))
+    solution = Integration(sample, tolerance, _DEGREE, 0.5, keep=True, max_rounds=12).solve(
+        *spans, np.empty((len(outputs), 0))
+    )
     bounds = np.searchsorted(solution.panels.line, np.arange(len(outputs) + 1))
     found = []
     for line, output in enumerate(outputs):
@@ -141,7 +147,9 @@ def _marginals(fine: _Mixture, coarse: _Mixture, outputs: Array, quadrature: Qua
         gaps = np.maximum(*(np.abs(rule.moments(output) - moments) for rule in (fine, coarse))) / moments[1]
         if not gaps.max() < MAX_ERROR:
             # The sums may only lack a heavy tail that the line continues. Then the densities must agree.
-            errors = np.abs(panels.values - coarse.log_density(panels.line * 0 + output, panels.at(basis(_DEGREE).nodes)))
+            errors = np.abs(
+                panels.values - coarse.log_density(panels.line * 0 + output, panels.at(basis(_DEGREE).nodes))
+            )
             inherited = panels.inherited + Panels.through(panels.spans, panels.values, errors).inherited
             own, gaps = LineMarginal(replace(panels, inherited=inherited), _WHOLE_LINE, beyond, doubt), 0 * gaps
         own.allow_for(tails, gaps)

@@ -38,7 +38,12 @@ class Span:
         if len(basis) > min(len(snapshots) - 3, len(steps) // 2):
             return None
         # In units that make the diagonal 1, every variable's part of the product is of one size.
-        step = np.min(np.abs(steps) * roots) / roots * np.sign(steps) * np.random.default_rng(0).uniform(0.3, 1, len(steps))
+        step = (
+            np.min(np.abs(steps) * roots)
+            / roots
+            * np.sign(steps)
+            * np.random.default_rng(0).uniform(0.3, 1, len(steps))
+        )
         lower = (sparse.coo_array((own / (1 + (rows == columns)), (rows, columns))) for own in basis)
         return cls(step, basis, np.array([(own + own.T) @ step for own in lower]) / roots, roots)
 
@@ -48,4 +53,6 @@ class Span:
         weights = np.linalg.lstsq(self.products.T, products.T)[0].T
         misses = np.abs(weights @ self.products - products)
         # Row by row, or a part of the matrix that has become small would be lost.
-        return weights @ self.basis, (misses < _FIT * (np.abs(products) + 1e-2 * np.median(np.abs(products), axis=1, keepdims=True))).all(axis=1)
+        return weights @ self.basis, (
+            misses < _FIT * (np.abs(products) + 1e-2 * np.median(np.abs(products), axis=1, keepdims=True))
+        ).all(axis=1)

@@ -101,14 +101,18 @@ class Integration:
             # Splitting can set a few noisy values apart, but is no use where most are.
             noise = np.median(np.where(np.isinf(work.errors), 0, work.errors), axis=1)
             loose = (work.asked > 4 * allowed) & (np.maximum(work.inherited, work.error) > allowed)
-            coarse = np.maximum(work.error, work.inherited * ~loose / 4) > np.maximum(allowed, np.minimum(2 * noise, 0.1))
+            coarse = np.maximum(work.error, work.inherited * ~loose / 4) > np.maximum(
+                allowed, np.minimum(2 * noise, 0.1)
+            )
             coarse &= work.asked > 0
             coarse &= work.high - work.low > 256 * np.spacing(np.maximum(np.abs(work.low), np.abs(work.high)))
             centre, spread = _moments(work, count)
             tails = _Tails(work, first, first + sizes - 1, centre[present], total[present], self.shoulder)
             if turn == 0:
                 tails.widen(total[present] == FLOOR)
-            lively = np.repeat((sizes < most[present]) & (turn < np.where(total[present] > self.floor, self.max_rounds, 5)), sizes)
+            lively = np.repeat(
+                (sizes < most[present]) & (turn < np.where(total[present] > self.floor, self.max_rounds, 5)), sizes
+            )
             short = (tails.log_share > self._log_cut[present, None]) & lively[first, None]
             bad = (loose | coarse) & lively
             busy = short.any(axis=1) | np.logical_or.reduceat(bad, first)
@@ -139,7 +143,9 @@ class Integration:
         spans = Spans(orders.line, orders.low, orders.high, orders.growth)
         asked = np.minimum(self._allowed(orders.line, orders.share), np.maximum(LOOSEST, self.tolerance[orders.line]))
         found = self.sample(spans.line, spans.at(self._nodes), asked, orders.hints)
-        return _Work(*vars(Panels.through(spans, found.values, found.errors)).values(), asked, found.errors, found.hints)
+        return _Work(
+            *vars(Panels.through(spans, found.values, found.errors)).values(), asked, found.errors, found.hints
+        )
 
     def _order(self, parents: _Work, start: Array, end: Array, total: Array, near: Samples | None = None) -> _Order:
         spans, own = parents.part(start, end), parents.samples
@@ -204,7 +210,9 @@ class Integration:
     ) -> tuple[list[_Order], _Work]:
         share = np.exp(work.log_mass - total[work.line])
         log_slack = total[work.line] + np.log(np.minimum(self._allowed(work.line, share), 1) * share * _MARGIN / 10)
-        log_slack = np.where(np.isinf(work.errors).any(axis=1), np.maximum(log_slack, total[work.line] - _FAR_TAIL), log_slack)
+        log_slack = np.where(
+            np.isinf(work.errors).any(axis=1), np.maximum(log_slack, total[work.line] - _FAR_TAIL), log_slack
+        )
         found, ends = locate(self.sample, work.spans, start, end, work.samples, work.asked, log_slack)
         sharp = ~np.isnan(found.roughness)
         # With no break, a cut near the roughest place still helps most.
@@ -249,7 +257,9 @@ class _Tails:
         # All of a panel's values must be as good as its best, which is dear where each is an integral.
         fall = np.minimum(fall, _MAX_FALL if work.hints.shape[-1] else np.inf)
         # Enough for a tail that falls no slower than it does now.
-        stretch = np.where(power > 1, np.clip(1.2 * fall / np.maximum(power, 1), 0.1, 20), np.where(power == -np.inf, 3000, 3))
+        stretch = np.where(
+            power > 1, np.clip(1.2 * fall / np.maximum(power, 1), 0.1, 20), np.where(power == -np.inf, 3000, 3)
+        )
         sign, further = 2 * side - 1, end + (2 * side - 1) * stretch * distance
         hints = np.repeat(work.hints[panel, -side][:, None], work.values.shape[1], axis=1)
         share = np.exp(np.minimum(self.log_share[short], 0))

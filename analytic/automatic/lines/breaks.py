@@ -85,7 +85,9 @@ def locate(
         tight = (doubt < log_slack[going]) & (~edge | (turn >= 3 * bool(near.hints.size)))
         # Where values stop being known, all that lies beyond is in doubt, unless the density has fallen to nothing.
         reach = np.log(spans.high - spans.low)[going]
-        tight = np.where(np.isinf(latest.errors).any(axis=1), latest.values.max(axis=1) + reach < log_slack[going], tight)
+        tight = np.where(
+            np.isinf(latest.errors).any(axis=1), latest.values.max(axis=1) + reach < log_slack[going], tight
+        )
         tight |= width < 32 * np.spacing(np.abs(latest.u).max(axis=1))
         smooth |= ~edge & ((found.end[going] < _AT_THE_END) | (found.start[going] > 1 - _AT_THE_END))
         found.roughness[going] = np.where(smooth, np.nan, roughness)

@@ -5,7 +5,7 @@ take fifty. Nested four deep, that is 300 times fewer.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any, NamedTuple, Self
 
@@ -156,6 +156,10 @@ class Panels(Spans):
     @property
     def spans(self) -> Spans:
         return Spans(self.line, self.low, self.high, self.growth)
+
+    def mirrored(self) -> "Panels":
+        """Of one line, with the coordinate's sign changed."""
+        return replace(self, low=-self.high, high=-self.low, growth=-self.growth, values=self.values[:, ::-1])[::-1]
 
     def log_density(self, place: Array) -> Array:
         """At places, which have a row for each panel or one row for all. A rough panel's mass is spread evenly."""

@@ -74,7 +74,9 @@ class Trapezoid:
         self._fair = self._light = False
         """Whether the first guesses have been good, and the tails no heavier than a normal's."""
 
-    def solve(self, sample: Sampler, centre: Array, spread: Array, tolerance: Array, hints: Array) -> tuple[Lines, Array]:
+    def solve(
+        self, sample: Sampler, centre: Array, spread: Array, tolerance: Array, hints: Array
+    ) -> tuple[Lines, Array]:
         """What was found, and for which lines that is good enough."""
         count = len(centre)
         found, done = Lines(*np.zeros((2, count)), centre.copy(), spread.copy(), hints.copy()), np.zeros(count, bool)
@@ -84,14 +86,21 @@ class Trapezoid:
             wanted = np.maximum(tolerance[going], _PILOT * (pilot and attempt == 0))
             step = np.minimum(rates[going] / np.log(3 / wanted), 1.3)
             grid = _Grid(going, found.centre[going], found.spread[going], step, *np.zeros((2, len(going)), int))
-            latest = _integrated(sample, grid, wanted, found.hints[going], before, 50 if self._light else 7, self._shoulder)
+            latest = _integrated(
+                sample, grid, wanted, found.hints[going], before, 50 if self._light else 7, self._shoulder
+            )
             lines = latest.lines
-            good = (lines.error <= 2 * tolerance[going] + 3 * latest.noise) & (latest.aliasing <= tolerance[going] + latest.noise)
+            good = (lines.error <= 2 * tolerance[going] + 3 * latest.noise) & (
+                latest.aliasing <= tolerance[going] + latest.noise
+            )
+            good |= (wanted > _LOOSE) & (latest.noise > wanted / 10) & (attempt >= pilot + 1)
             good &= wanted == tolerance[going]
             usable = np.isfinite(lines.log_mass)
             found[going[usable | good]], done[going[good]] = lines[usable | good], True
             # Where the guess was good, the error tells what step the line needs.
-            fair = (np.abs(np.log(lines.spread / grid.spread)) < 0.4) & (np.abs(lines.centre - grid.centre) < grid.spread)
+            fair = (np.abs(np.log(lines.spread / grid.spread)) < 0.4) & (
+                np.abs(lines.centre - grid.centre) < grid.spread
+            )
             if attempt == 0:
                 self._fair = fair.mean() > 0.9
                 self._light = self._fair and (latest.excess > 0.5).mean() < 0.1
@@ -106,7 +115,9 @@ class Trapezoid:
         return found, done
 
 
-def _integrated(sample: Sampler, grid: _Grid, tolerance: Array, hints: Array, before: _Pass | None, df: int, shoulder: float) -> _Pass:
+def _integrated(
+    sample: Sampler, grid: _Grid, tolerance: Array, hints: Array, before: _Pass | None, df: int, shoulder: float
+) -> _Pass:
     """Until more is known, each line is taken for a Student t on `df` degrees of freedom."""
     count, cut = len(grid), 0.2 * tolerance
     reach = np.sqrt(-2 * np.log(tolerance / np.maximum(shoulder / grid.spread, 1))) + 0.1
@@ -132,12 +143,14 @@ def _integrated(sample: Sampler, grid: _Grid, tolerance: Array, hints: Array, be
             if before:
                 at = _nearest(before, earlier[line], u)
                 own_hints = before.nodes.hints[at]
-                share = np.maximum(share, before.shares[at] * (np.abs(before.nodes.u[at] - u) < width * grid.spread[line]))
+                share = np.maximum(
+                    share, before.shares[at] * (np.abs(before.nodes.u[at] - u) < width * grid.spread[line])
+                )
             asked = np.minimum(asked / (10 * share) ** 0.9, _PILOT * 2)
         found = sample(grid.line[line], u[:, None], asked, own_hints[:, None])
         log_weight = found.values[:, 0] + np.log(width * grid.spread[line])
         errors = np.minimum(found.errors[:, 0], 1)
-        noise = errors * (errors > 4 * asked) if hints.shape[1] else errors
+        noise = errors * (errors > 2 * asked) if hints.shape[1] else errors
         parts.append(_Nodes(line, number, u, log_weight, errors, noise, found.hints[:, 0]))
         nodes = _Nodes.joined(parts)
         top = np.full(count, FLOOR)
@@ -146,7 +159,9 @@ def _integrated(sample: Sampler, grid: _Grid, tolerance: Array, hints: Array, be
         total = np.bincount(nodes.line, shares, count)
         shares /= total[nodes.line]
         last, ratio = _ends(grid, nodes, shares)
-        widths = (grid.step * grid.spread)[:, None] * np.cosh(np.column_stack([grid.first, grid.last]) * grid.step[:, None] / _BEND)
+        widths = (grid.step * grid.spread)[:, None] * np.cosh(
+            np.column_stack([grid.first, grid.last]) * grid.step[:, None] / _BEND
+        )
         beyond = last * np.maximum(ratio / (1 - ratio), shoulder / widths * ratio**0.5)
         more = np.where(beyond > cut[:, None], np.clip(np.log(cut[:, None] / beyond) / np.log(ratio), 1, 8), 0)
         more = np.ceil(more).astype(int) * ((grid.last - grid.first < _MAX_NODES) & (top > FLOOR))[:, None]
