@@ -36,6 +36,7 @@ def _remembered(state: Any, describe: Callable[[], JointDensity]) -> "Posterior"
     from truepost.analytic.automatic.posterior import AutomaticPosterior
     from truepost.reports.terminal import progress
 
+    posterior: Posterior
     for earlier, posterior, point, values in reversed(list(_recent)):
         # A function of the user's may read data that have changed since.
         if earlier == state and np.allclose(posterior.logpdf(point), values, rtol=1e-11, atol=1e-11, equal_nan=True):

@@ -23,12 +23,13 @@ NUMPY = Mode(linker="py", optimizer=None)
 _WORTH_COMPILING = 4e8
 
 
-def unchecked(logp: Any) -> Any:
-    """An invalid parameter gives −inf, as it does in a sampler, and raises nothing.
+def as_sampled(logp: Any) -> Any:
+    """As a sampler has it: an invalid parameter gives −inf and raises nothing, and log(sigmoid(x)) keeps its digits.
 
     This must come before batching, or one invalid point would spoil the whole batch.
     """
-    return rewrite_graph(logp, include=[], custom_rewrite=out2in(local_check_parameter_to_ninf_switch), clone=True)
+    logp = rewrite_graph(logp, include=[], custom_rewrite=out2in(local_check_parameter_to_ninf_switch), clone=True)
+    return rewrite_graph(logp, include=["ShapeOpt", "canonicalize", "stabilize"])
 
 
 def has_loop(outputs: Sequence[Any]) -> bool:

@@ -17,7 +17,7 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Constant, graph_inputs, graph_replace, rewrite_graph, vectorize_graph
 
 from truepost.cases.validation import Array, Point
-from truepost.models.batching import NUMPY, batched, unchecked
+from truepost.models.batching import NUMPY, as_sampled, batched
 from truepost.models.template import ModelTemplate
 
 # Points times rows of data in one evaluation, which bounds the memory.
@@ -143,19 +143,19 @@ class CompiledModel:
         return [source for source in graph_inputs([self._logp]) if isinstance(source, SharedVariable | Constant)]
 
     @cached_property
-    def _unchecked_logp(self) -> Any:
-        return unchecked(self._logp)
+    def _sampled_logp(self) -> Any:
+        return as_sampled(self._logp)
 
     @cached_property
     def _log_density(self) -> Callable[[Array], list[Array]]:
-        return self._batched([self._unchecked_logp])
+        return self._batched([self._sampled_logp])
 
     @cached_property
     def _gradient(self) -> Callable[[Array], list[Array]] | None:
         if self.integers.any():
             return None
         try:
-            slopes = pt.grad(self._unchecked_logp, list(self._shapes), disconnected_inputs="ignore")
+            slopes = pt.grad(self._sampled_logp, list(self._shapes), disconnected_inputs="ignore")
         except (NotImplementedError, NullTypeGradError):
             return None
         return self._batched([pt.concatenate([slope.ravel() for slope in slopes])])

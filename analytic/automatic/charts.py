@@ -69,8 +69,8 @@ class Chart:
     def fill(self, rows: Array, u: Array) -> tuple[Array, Array]:
         """Write the columns. Return the log Jacobian, and the error that rounding near a bound leaves in it."""
         log_slope, rounding = np.zeros(len(u)), np.zeros(len(u))
-        for last in self._implied:
-            rows[:, last] = self.layout.owners[last].domain is Domain.SIMPLEX
+        for at in self._implied:
+            rows[:, at] = self.layout.owners[at].domain is Domain.SIMPLEX
         for axis, at in enumerate(self.free):
             last = next((last for last, others in self._implied.items() if at in others), None)
             if last is not None and self.layout.owners[at].domain is Domain.SIMPLEX:

@@ -35,9 +35,10 @@ def unexplained(solved: Solved, scores: Scores, columns: Mapping[str, Array]) ->
     state, u = solved.box.state_of(rows), integrand.chart.coordinates(rows)
     rows, heights, state, u = (own[np.isfinite(u).all(axis=1)] for own in (rows, heights, state, u))
     suspect = state < 0
-    for part, own in block.conditionals(rows) if block else ():
-        expected = own.log_mass + own.log_density(own.factor.to_scores(rows[part, block.variables].T - own.mean))  # type: ignore[union-attr]
-        suspect[part] |= heights[part] - expected > 1e-4 * (1 + own.log_mass - expected + 1e4 * own.error)
+    if block:
+        for part, own in block.conditionals(rows):
+            expected = own.log_mass + own.log_density(own.factor.to_scores(rows[part, block.variables].T - own.mean))
+            suspect[part] |= heights[part] - expected > 1e-4 * (1 + own.log_mass - expected + 1e4 * own.error)
     if suspect.any() or not (integrand.chart.dimension and len(rows)):
         return np.asarray(rows[suspect][np.argsort(-heights[suspect])[:_STARTS]])
     excess, depth = scores.excess(rows)

@@ -56,7 +56,7 @@ class Nested:
         axis, count = prefix.shape[1], len(state)
         line, centre, spread, guiding = self.guide.guesses(state, prefix, hints)
         passed = hints if axis + 1 < self.size else hints[:, :0]
-        found, left = Lines(*np.zeros((4, count)), passed.copy()), np.ones(count, bool)
+        found, left = Lines.blank(passed), np.ones(count, bool)
         if self._survey.smooth[axis] and (alone := (np.bincount(line) == 1)[line]).any():
             own = line[alone]
             sample = partial(self._sample, state[own], prefix[own])
@@ -72,7 +72,7 @@ class Nested:
         count, axis = u.shape[1], prefix.shape[1]
         state, points = np.repeat(state[line], count), np.column_stack([np.repeat(prefix[line], count, 0), u.ravel()])
         if axis + 1 == self.size:
-            return Samples(u, *(own.reshape(u.shape) for own in self.integrand(state, points)), hints)
+            return Samples.at(u, self.integrand(state, points), hints)
         tolerance, hints = np.repeat(tolerance, count), hints.reshape(u.size, self.guide.hint_size).copy()
         values, errors = np.empty((2, u.size))
         for start in range(0, u.size, _LINES_AT_ONCE):
@@ -84,7 +84,7 @@ class Nested:
             learnt[:, 1 : axis + 2] = points[part]
             learnt[:, 2 + axis + self.size], learnt[:, 2 + axis + 2 * self.size] = found.centre, found.spread
             hints[part] = learnt
-        return Samples(u, values.reshape(u.shape), errors.reshape(u.shape), hints.reshape(*u.shape, hints.shape[1]))
+        return Samples.at(u, (values, errors), hints.reshape(*u.shape, hints.shape[1]))
 
 
 def radius(tolerance: Array, power: float) -> Array:

@@ -59,7 +59,8 @@ class AutomaticPosterior(Posterior):
 
     def _add_deterministics(self) -> None:
         """Those that are small, and have a marginal for every entry, are judged with the parameters."""
-        self.variables, derived, self._on_demand = {own.name: own for own in self.parameters}, {}, {}
+        self.variables, derived = {own.name: own for own in self.parameters}, {}
+        self._on_demand: dict[str, tuple[Derived, int]] = {}
         self.implied = {own.variable.name: own.compute for own in self._joint.deterministics}
         for done, own in enumerate(self._joint.deterministics):
             report("Deterministics", done, len(self._joint.deterministics))

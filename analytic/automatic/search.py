@@ -110,7 +110,8 @@ def climb(integrand: Integrand, state: Array, u: Array, axes: Array | None = Non
         done.append(going[over])
         # A climb that has come within an sd of a mode already found would only find it again.
         found = Modes.joined(done)
-        going, stalls = (own[~over & ~_arrived(going, found)] for own in (going, stalls))
+        left = ~over & ~_arrived(going, found)
+        going, stalls = going[left], stalls[left]
     found = Modes.joined([*done, going])
     found = found[np.isfinite(found.log_mass)].distinct()
     return found if stay or not size else _reshaped(integrand, found)

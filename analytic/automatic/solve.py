@@ -48,7 +48,8 @@ def solve(layout: Layout, extra: Array) -> Solved:
     if count > MAX_BLOCK + MAX_BESIDE_A_BLOCK:
         raise ReachError(f"the model has {count:,} continuous parameters, and a Gaussian block at most {MAX_BLOCK:,}")
     rows = np.vstack([extra, starting_rows(layout, rng)])
-    box, problem = Box.around(layout, rows), None
+    box = Box.around(layout, rows)
+    problem: InputError | None = None
     usable = probes = with_density(layout, rows[: len(extra) + 200]) if count else rows[:0]
     if count > MAX_CONTINUOUS and len(usable) < 2:
         usable = probes = _inside_the_support(layout, rows, box, rng)
@@ -133,7 +134,7 @@ def _solved(
     quadrature = Quadrature(replace(integrand, noise=gap), modes)
     marginals: dict[int, Marginal] = dict(quadrature.marginals)
     mass = np.exp(quadrature.log_masses - quadrature.log_evidence).reshape(box.shape)
-    for axis, column in enumerate(np.flatnonzero(layout.integer)):
+    for axis, column in enumerate(np.flatnonzero(layout.integer).tolist()):
         own = mass.sum(axis=tuple(np.delete(np.arange(mass.ndim), axis)))
         marginals[column] = Finite(own, box.low[axis] + np.arange(len(own)), (layout.low[column], layout.high[column]))
     if block:

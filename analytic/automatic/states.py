@@ -29,7 +29,7 @@ class Box:
         values = rows[:, layout.integer]
         box = whole if whole.size <= MAX_STATES else cls(layout, values.min(axis=0), values.max(axis=0))
         if box.size > MAX_STATES:
-            box.refuse(f"{box.size:,.0f}" if box.size < 1e15 else "far more")
+            raise box.refusal(f"{box.size:,.0f}" if box.size < 1e15 else "far more")
         return box
 
     @property
@@ -64,10 +64,10 @@ class Box:
             box = Box(self.layout, *np.clip(ends + short * [[-1], [1]] * steps, *limits))
             if box.size <= MAX_STATES:
                 return box
-        return self.refuse("more")
+        raise self.refusal("more")
 
-    def refuse(self, count: str) -> None:
+    def refusal(self, count: str) -> ReachError:
         names = listed(self.layout.names(np.flatnonzero(self.layout.integer)))
-        raise ReachError(
+        return ReachError(
             f"at most {MAX_STATES:,} joint values of integers are enumerated, and there are {count} of {names}"
         )

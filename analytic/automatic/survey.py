@@ -42,7 +42,7 @@ class Survey:
 
         def sample(line: Array, u: Array, tolerance: Array, hints: Array) -> Samples:
             found = integrand(np.repeat(modes.state[line], u.shape[1]), moved(line, u).reshape(-1, size))
-            return Samples(u, *(own.reshape(u.shape) for own in found), hints)
+            return Samples.at(u, found, hints)
 
         spans, reach = (
             int(np.clip(_WORK / (integrand.cost + OVERHEAD), 1, _MAX_SPANS)),

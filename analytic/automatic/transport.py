@@ -5,6 +5,7 @@ know both, and make up the difference.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -50,10 +51,7 @@ class Transport:
         corners, weights = np.maximum(self._position[state], 0)[None], np.ones((1, len(state)))
         found, log_density = np.empty_like(given), np.zeros(len(state))
         for axis, table in enumerate(self._tables):
-
-            def quantile(node: Array, flat: Array = table.ravel(), at: Array = corners, by: Array = weights) -> Array:
-                return np.asarray(np.einsum("cn,cn->n", flat[at * len(SCORES) + node], by))
-
+            quantile = partial(_interpolated, table, corners, weights)
             if to_scores:
                 node = np.zeros(len(state), int)
                 for step in 2 ** np.arange(int(math.log2(len(SCORES))), -1, -1):
@@ -74,3 +72,7 @@ class Transport:
             corners = np.vstack([corners * self._size + cell, corners * self._size + cell + 1])
             weights = np.vstack([weights * (1 - share), weights * share])
         return found, log_density
+
+
+def _interpolated(table: Array, corners: Array, weights: Array, node: Array) -> Array:
+    return np.asarray(np.einsum("cn,cn->n", table.ravel()[corners * len(SCORES) + node], weights))

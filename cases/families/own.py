@@ -112,7 +112,7 @@ def numbers_in(variables: list[Any]) -> list[Array]:
             variables += own.owner.inputs if own.owner else []
             value = own.get_value(borrow=True) if hasattr(own, "get_value") else getattr(own, "data", None)
             # A sparse matrix keeps its numbers one level down.
-            value = value.data if hasattr(value, "tocsr") else value
+            value = getattr(value, "data", None) if hasattr(value, "tocsr") else value
             found += [np.asarray(value)] if isinstance(value, np.ndarray | np.generic) else []
     return sorted(found, key=np.size)
 
@@ -191,7 +191,10 @@ class Density(OwnDensity):
         return values
 
 
-_BATCHED = "The log density must take each parameter by name, with a batch on the first axis, and return one number for each point."
+_BATCHED = (
+    "The log density must take each parameter by name, with a batch on the first axis, and return one number for each "
+    "point."
+)
 
 
 def _bounded(name: str, bounds: Any) -> Parameter:

@@ -80,9 +80,9 @@ def find_draws(
         notes.append(f"Only {listed(columns)} could be checked, each by itself: {cause} {listed(missing)}.")
     else:
         contradictions += _add_derived(columns, spacings, posterior)
-        others = [name for name in posterior.implied if name in variables.keys() - used and only is None]
+        held = [name for name in posterior.implied if name in variables.keys() - used and only is None]
         contradictions += _check_implied(
-            {name: variables[name].values[drawn] for name in others}, columns, spacings, posterior
+            {name: variables[name].values[drawn] for name in held}, columns, spacings, posterior
         )
     kept = {name: stats[name].values[drawn] for name in _KEPT_STATS if name in stats and stats[name].shape == shape}
     if "diverging" in kept:

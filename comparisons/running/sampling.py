@@ -132,10 +132,8 @@ def _independent(task: Task) -> bool:
 def _of_transforms(found: DensityCheck) -> DensityCheck:
     """Against the model's own density, only what PyMC does to it for a sampler is tested."""
     if found.agrees:
-        return replace(
-            found,
-            explanation=f"PyMC's transforms and gradient agree with the model's own density, to {max(found.variation or 0, 1e-15):.0e}.",
-        )
+        digits = f"{max(found.variation or 0, 1e-15):.0e}"
+        return replace(found, explanation=f"PyMC's transforms and gradient fit the model's own density, to {digits}.")
     return replace(found, explanation=found.explanation.replace(WRONG, "The model as its sampler sees it is wrong:"))
 
 
@@ -167,7 +165,7 @@ def _sampled(task: Task, reference: Reference, compiled: Any, density: DensityCh
 
 
 def _plan(task: Task) -> Plan:
-    settings, defaults = cast(tuple[Any, Any], (task.resolved, task.sampler.defaults))
+    settings, defaults = cast(tuple[Any, Any], (task.resolved, task.defaults))
     usual = max(settings.draws * settings.chains, defaults.draws * defaults.chains)
     return Plan(
         settings.draws,

@@ -11,7 +11,7 @@ from truepost.cases.digests import deep_digest, digest
 from truepost.cases.errors import InputError
 from truepost.cases.settings import Settings
 from truepost.comparisons.records import Record, Verdict
-from truepost.models.samplers.registry import Sampler
+from truepost.models.samplers.registry import USUAL, Sampler
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,17 @@ class Task:
             )
 
     @property
+    def defaults(self) -> Settings:
+        """The sampler's are fine enough to find a bug in a library, which a user's own model may take hours for."""
+        usual = self.sampler.defaults
+        if self.case.data.written_twice or (usual.resolution or 1) >= (USUAL.resolution or 1):
+            return usual
+        return replace(usual, draws=USUAL.draws, resolution=USUAL.resolution)
+
+    @property
     def resolved(self) -> Settings:
         """The settings, with the sampler's defaults filled in."""
-        resolved = self.settings.over(self.sampler.defaults)
+        resolved = self.settings.over(self.defaults)
         return replace(resolved, resolution=self.settings.resolution) if self.settings.draws else resolved
 
     @property

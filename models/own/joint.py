@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,14 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.logprob.basic import conditional_logp
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph import Constant, ancestors, graph_inputs, graph_replace, rewrite_graph
+from pytensor.graph import Constant, ancestors, graph_inputs, graph_replace
 from pytensor.tensor.random.type import RandomType
 
 from truepost.cases.errors import InputError, ReachError
 from truepost.cases.joint import Deterministic, JointDensity
 from truepost.cases.parameters import Domain, Parameter
 from truepost.cases.validation import Array, Point
-from truepost.models.batching import batched, has_loop, unchecked
+from truepost.models.batching import as_sampled, batched, has_loop
 from truepost.models.build import has_proper_prior
 from truepost.models.own.prior_draws import PriorDraws
 from truepost.models.own.supports import continuous_support, integer_bounds, steps_of
@@ -51,7 +51,7 @@ class _Graph:
         self._given |= {own: model.rvs_to_values[own] for own in model.observed_RVs}
         self._terms = dict(zip(self._given, map(conditional_logp(self._given).get, self._given.values()), strict=True))
         terms = [*self._terms.values(), *self._valued(model.potentials), *map(self._constraint, model.free_RVs)]
-        self._logp = unchecked(self._frozen(pt.add(0.0, *(pt.sum(own, dtype="float64") for own in terms))))
+        self._logp = as_sampled(self._frozen(pt.add(0.0, *(pt.sum(own, dtype="float64") for own in terms))))
         if _is_random(self._logp):
             raise ReachError("the log density is itself random, as with minibatches or a simulator")
         # A matrix of data mostly goes through BLAS, which is far quicker for each number.
@@ -86,7 +86,9 @@ class _Graph:
         for axis, (dim, size) in enumerate(zip(dims, shape, strict=True)):
             labels = self._model.coords.get(dim) or ()
             usable = len(set(map(str, labels))) == len(labels) == size
-            coords[dim if dim and dim not in coords else f"{name}_dim_{axis}"] = labels if usable else range(size)
+            coords[dim if dim and dim not in coords else f"{name}_dim_{axis}"] = list(
+                map(str, labels if usable else range(size))
+            )
         return Parameter(name, shape, coords=coords, **rest)
 
     def parameter(self, variable: Any) -> Parameter:
@@ -94,7 +96,7 @@ class _Graph:
         if variable.dtype.startswith("float"):
             domain, bounds = continuous_support(self._model, variable, shape)
             return self._declared(variable.name, shape, domain=domain, bounds=bounds)
-        draws, own_term = self.draws(40), self._function([unchecked(self._frozen(self._terms[variable]))])
+        draws, own_term = self.draws(40), self._function([as_sampled(self._frozen(self._terms[variable]))])
 
         def allowed(values: Array) -> Array:
             logp = self._call(own_term, draws | {variable.name: np.broadcast_to(values, (40, *shape))})[0]
@@ -117,19 +119,15 @@ class _Graph:
     def _call(self, function: Callable[..., list[Array]], point: Point) -> list[Array]:
         return function(*(np.ascontiguousarray(point[name], own.dtype) for name, own in self._values.items()))
 
-    @cached_property
-    def _stable_logp(self) -> Any:
-        return rewrite_graph(self._logp, include=["ShapeOpt", "canonicalize", "stabilize"], clone=True)
-
     def log_density(self, point: Point) -> Array:
         if () not in self._functions:
-            self._functions[()] = self._function([self._stable_logp])
+            self._functions[()] = self._function([self._logp])
         return self._call(self._functions[()], point)[0]
 
     def gradient(self, point: Point, names: Sequence[str]) -> tuple[Array, Sequence[Array]]:
         if (key := tuple(names)) not in self._functions:
-            slopes = pt.grad(self._stable_logp, [self._values[name] for name in names], disconnected_inputs="ignore")
-            self._functions[key] = self._function([self._stable_logp, *slopes], names)
+            slopes = pt.grad(self._logp, [self._values[name] for name in names], disconnected_inputs="ignore")
+            self._functions[key] = self._function([self._logp, *slopes], names)
         logp, *slopes = self._call(self._functions[key], point)
         return logp, slopes
 

@@ -93,8 +93,8 @@ class Block:
         """The log density as (row, copy), and its slopes as (row, copy, variable)."""
         layout, count = self.layout, values.shape[1]
         if count > 1 and len(parts := batches(count, len(rows) * layout.joint.cost // 16 + 1)) > 1:
-            heights, slopes = zip(*(self._evaluated(rows, values[:, own]) for own in parts), strict=True)
-            return np.hstack(heights), np.hstack(slopes)
+            found = [self._evaluated(rows, values[:, own]) for own in parts]
+            return np.hstack([own[0] for own in found]), np.hstack([own[1] for own in found])
         if layout.joint.gradient is None:
             return self._by_differences(rows, values)
         heights, named = layout.joint.gradient(self.point(rows, values), self._names)

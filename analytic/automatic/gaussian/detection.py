@@ -55,9 +55,9 @@ def find_block(layout: Layout, rows: Array, most_others: int, *, bounded: bool) 
     ]
     parts = [own for own, good in zip(wholes + singles, [*passed, *quadratic(singles)], strict=True) if good]
     block = sorted(at for own in parts for at in own)
-    spare = most_others - np.count_nonzero(layout.free & ~layout.integer) + np.count_nonzero(layout.free[block])
+    spare = most_others - int((layout.free & ~layout.integer).sum() - layout.free[block].sum())
     # A product of two columns is quadratic in each, and not in both.
-    suspects = [at for own in sorted(parts[::-1], key=len) for at in own if at not in layout.groups][:_MAX_SUSPECTS]
+    suspects = [at for own in sorted(parts, key=len) for at in own if at not in layout.groups][:_MAX_SUSPECTS]
     for count in range(min(spare, len(block) - 1) + 1):
         tries = [[at for at in block if at not in left_out] for left_out in combinations(suspects, count)]
         if (good := np.flatnonzero(quadratic(tries))).size:

@@ -161,7 +161,7 @@ class Factor:
         return slopes
 
     def variances(self, variable: Array, output: Array, coefficients: Array, outputs: int) -> Array:
-        """Of sums of the variables, as (batch, output). Each term has a variable, an output and a row of coefficients."""
+        """Of sums of the variables, as (batch, output). A term has a variable, an output, and a row of numbers."""
         pattern, count = self.pattern, len(self.lower)
 
         def stacked(variables: Array) -> Array:

@@ -99,8 +99,8 @@ def _mixture(quadrature: Quadrature, block: Block, sums: Sums, rows: Array, weig
     quadrature.integrand.work.add(len(rows) * (block.cost + 20 * count))
     for chunk in batches(len(rows), (len(block.pattern.core) + 10) * count // 4 + 1):
         for part, given in block.conditionals(rows[chunk]):
-            means[chunk][part], *terms = sums(rows[chunk][part], given)
-            variances[chunk][part] = given.factor.variances(*terms, count)  # type: ignore[call-arg]
+            means[chunk][part], variable, output, terms = sums(rows[chunk][part], given)
+            variances[chunk][part] = given.factor.variances(variable, output, terms, count)
     sound = (np.isfinite(means) & (variances > 0) & np.isfinite(variances)).all(axis=1)
     if weights[~sound].sum() > 1e-10:
         raise AccuracyError("The Gaussian block can't be evaluated everywhere that the posterior has mass.")
@@ -136,8 +136,8 @@ def _marginals(fine: _Mixture, coarse: _Mixture, outputs: Array, quadrature: Qua
     )
     bounds = np.searchsorted(solution.panels.line, np.arange(len(outputs) + 1))
     found = []
-    for line, output in enumerate(outputs):
-        panels, beyond = solution.panels[bounds[line] : bounds[line + 1]], solution.beyond[line]
+    for output, start, end, beyond in zip(outputs, bounds[:-1], bounds[1:], solution.beyond, strict=True):
+        panels = solution.panels[start:end]
         own = LineMarginal(panels, _WHOLE_LINE, beyond, doubt)
         points, moments = own.tail_errors[0], np.array(own.own_moments.values) ** [1, 0.5]
         # Both rules' own sums check the line, as well as each other.

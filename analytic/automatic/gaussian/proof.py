@@ -31,7 +31,7 @@ def prove(block: Block, bulk: Array, starts: Array, rng: np.random.Generator) ->
     for part, given in block.conditionals(bulk):
         rows, count = bulk[part], len(bulk[part])
         known = given.error < _MAX_GAP
-        proven += np.count_nonzero(known)
+        proven += int(known.sum())
         for turn in range(2 * max(POINTS // len(bulk), 1)):
             widths = 1 if turn == 0 or turn % 2 else _WIDTH
             values = given.mean + given.factor.from_scores(widths * rng.standard_normal(given.mean.shape))

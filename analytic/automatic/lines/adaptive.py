@@ -31,6 +31,11 @@ class Lines(Rows):
     hints: Array
     """Those of the highest node."""
 
+    @classmethod
+    def blank(cls, hints: Array) -> "Lines":
+        log_mass, error, centre, spread = np.zeros((4, len(hints)))
+        return cls(log_mass, error, centre, spread, hints.copy())
+
 
 @dataclass
 class Solution:
@@ -87,11 +92,11 @@ class Integration:
         count, self._nodes = len(self.tolerance), basis(self.degree).nodes
         self._log_cut = np.log(self.tolerance) / self.power + np.log(_MARGIN)
         self._breaks = [spans[:0]]
-        orders = _Order(*vars(spans).values(), shares, np.repeat(hints[spans.line, None], self.degree + 1, axis=1))
+        orders = _Order.adding_to(spans, shares, np.repeat(hints[spans.line, None], self.degree + 1, axis=1))
         # A line that needs little accuracy is not worth many panels.
         most = np.minimum(4 / self.tolerance ** (0.4 / self.power), MAX_PANELS) + 2 * np.bincount(spans.line)
         work, done = self._evaluated(orders), []
-        lines, beyond = Lines(*np.zeros((4, count)), np.zeros(hints.shape)), np.zeros((count, 2))
+        lines, beyond = Lines.blank(hints), np.zeros((count, 2))
         for turn in range(self.max_rounds + 1):
             work = work[np.lexsort([work.low, work.line])]
             present, first, sizes = np.unique(work.line, return_index=True, return_counts=True)
@@ -127,12 +132,12 @@ class Integration:
                 best = np.lexsort([-work.values.max(axis=1), work.line])[first[~busy]]
                 lines.hints[over] = work.hints[best, np.argmax(work.values[best], axis=1)]
             going = np.repeat(busy, sizes)
-            done.append(Panels(*list(vars(work[~going & self.keep]).values())[:-3]))
+            done.append(Panels.adding_to(work[~going & self.keep]))
             if not busy.any():
                 break
-            orders, settled = self._refined(work[bad], coarse[bad], total, centre)
+            parts, settled = self._refined(work[bad], coarse[bad], total, centre)
             longer = tails.extensions(short, self._log_cut[present])
-            work = _Work.joined([work[going & ~bad], *settled, self._evaluated(_Order.joined([*orders, longer]))])
+            work = _Work.joined([work[going & ~bad], *settled, self._evaluated(_Order.joined([*parts, longer]))])
         panels = Panels.joined(done)
         return Solution(lines, panels[np.argsort(panels.line, kind="stable")], beyond, Spans.joined(self._breaks))
 
@@ -140,12 +145,10 @@ class Integration:
         return np.asarray(self.tolerance[line] / np.clip(share, 1e-300, 1) ** self.power)
 
     def _evaluated(self, orders: _Order) -> _Work:
-        spans = Spans(orders.line, orders.low, orders.high, orders.growth)
+        spans = Spans.adding_to(orders)
         asked = np.minimum(self._allowed(orders.line, orders.share), np.maximum(LOOSEST, self.tolerance[orders.line]))
         found = self.sample(spans.line, spans.at(self._nodes), asked, orders.hints)
-        return _Work(
-            *vars(Panels.through(spans, found.values, found.errors)).values(), asked, found.errors, found.hints
-        )
+        return _Work.adding_to(Panels.through(spans, found.values, found.errors), asked, found.errors, found.hints)
 
     def _order(self, parents: _Work, start: Array, end: Array, total: Array, near: Samples | None = None) -> _Order:
         spans, own = parents.part(start, end), parents.samples
@@ -156,7 +159,7 @@ class Integration:
             own = Samples(*map(np.hstack, zip(vars(own).values(), vars(near).values(), strict=True)))
         share = np.exp(np.minimum(bound - total[spans.line], 0))
         hints = own.nearest_hints(spans.at(self._nodes))
-        return _Order(*vars(spans).values(), share, hints)[spans.high > spans.low]
+        return _Order.adding_to(spans, share, hints)[spans.high > spans.low]
 
     def _settled(self, spans: Spans, ends: Array, error: Array | float, like: _Work) -> _Work:
         """A sliver or a trimmed end, as a straight line between the values at its ends."""
@@ -164,7 +167,7 @@ class Integration:
         values[values < FLOOR / 1e6] = -np.inf
         panels = Panels.through(spans, values, np.zeros_like(values))
         panels.inherited += error
-        work = _Work(*vars(panels).values(), np.zeros(len(spans)), np.zeros_like(values), like.hints)
+        work = _Work.adding_to(panels, np.zeros(len(spans)), np.zeros_like(values), like.hints)
         return work[spans.high > spans.low]
 
     def _refined(self, work: _Work, coarse: Array, total: Array, centre: Array) -> tuple[list[_Order], list[_Work]]:

@@ -28,6 +28,11 @@ class Samples(Rows):
     hints: Array
     """What each evaluation learnt that helps one nearby, on a last axis."""
 
+    @classmethod
+    def at(cls, u: Array, found: tuple[Array, Array], hints: Array) -> "Samples":
+        """From flat values and errors."""
+        return cls(u, found[0].reshape(u.shape), found[1].reshape(u.shape), hints)
+
     def nearest_hints(self, u: Array) -> Array:
         if not self.hints.shape[-1]:
             return np.empty((*u.shape, 0))

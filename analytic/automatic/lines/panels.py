@@ -36,6 +36,12 @@ class Rows:
         return len(getattr(self, fields(self)[0].name))  # type: ignore[arg-type]
 
     @classmethod
+    def adding_to(cls, base: "Rows", *more: Array) -> Self:
+        """The fields that this class shares with `base`, then `more`."""
+        count = len(fields(cls)) - len(more)  # type: ignore[arg-type]
+        return cls(*list(vars(base).values())[:count], *more)
+
+    @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
@@ -151,11 +157,11 @@ class Panels(Spans):
         level = np.where(top == FLOOR, -np.inf, top + highest)
         variance = (np.maximum(second - first**2, 0) + 1e-6) * spans.slope(first[:, None])[:, 0] ** 2
         peak = np.column_stack([level, spans.at(first[:, None])[:, 0], variance, 2 * level + np.log(square)])
-        return cls(*vars(spans).values(), values, level + np.log(mass), error, inherited, slow, peak)
+        return cls.adding_to(spans, values, level + np.log(mass), error, inherited, slow, peak)
 
     @property
     def spans(self) -> Spans:
-        return Spans(self.line, self.low, self.high, self.growth)
+        return Spans.adding_to(self)
 
     def mirrored(self) -> "Panels":
         """Of one line, with the coordinate's sign changed."""

@@ -79,7 +79,8 @@ class Trapezoid:
     ) -> tuple[Lines, Array]:
         """What was found, and for which lines that is good enough."""
         count = len(centre)
-        found, done = Lines(*np.zeros((2, count)), centre.copy(), spread.copy(), hints.copy()), np.zeros(count, bool)
+        found, done = Lines.blank(hints), np.zeros(count, bool)
+        found.centre[:], found.spread[:] = centre, spread
         going, rates, before = np.arange(count), np.full(count, self._rate), None
         pilot = hints.shape[1] > 0 and not self._fair and tolerance.min() < _PILOT / 10
         for attempt in range(_ATTEMPTS + pilot):
@@ -102,8 +103,8 @@ class Trapezoid:
                 np.abs(lines.centre - grid.centre) < grid.spread
             )
             if attempt == 0:
-                self._fair = fair.mean() > 0.9
-                self._light = self._fair and (latest.excess > 0.5).mean() < 0.1
+                self._fair = bool(fair.mean() > 0.9)
+                self._light = self._fair and bool((latest.excess > 0.5).mean() < 0.1)
             reached = np.clip(step * -np.log(latest.aliasing), 0.4 * rates[going], 1.2 * rates[going])
             if (telling := fair & usable & (wanted < 1e-4)).sum() > 3 and attempt == pilot:
                 self._rate = float(np.clip(np.quantile(reached[telling], 0.1) * 0.95, 3, 13))
@@ -168,8 +169,8 @@ def _integrated(
         if not more.any() or len(parts) == _EXTENSIONS:
             break
         end, step = counted(more.ravel())
-        line, side = np.divmod(end, 2)
-        number, guess = np.where(side, grid.last[line] + 1 + step, grid.first[line] - 1 - step), last.ravel()[end]
+        line, upper = end // 2, end % 2
+        number, guess = np.where(upper, grid.last[line] + 1 + step, grid.first[line] - 1 - step), last.ravel()[end]
         grid.first, grid.last = grid.first - more[:, 0], grid.last + more[:, 1]
     folded = np.bincount(nodes.line * _PERIOD + nodes.number % _PERIOD, shares, count * _PERIOD).reshape(count, -1)
     low, high, highest = np.abs(folded @ _WAVES).T + 1e-16
