@@ -121,7 +121,7 @@ class Posterior(PosteriorCore):
         import pandas as pd
 
         marginals = {label: self[label] for label in self.entries}
-        rows = {label: (m.mean(), m.std(), m.median(), *m.interval(level)) for label, m in marginals.items()}
+        rows = {label: (*m.moments_if_known(), m.median(), *m.interval(level)) for label, m in marginals.items()}
         columns = ["mean", "sd", "median", f"{50 - 50 * level:g}%", f"{50 + 50 * level:g}%"]
         return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
 

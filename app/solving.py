@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,16 @@ from truepost.cases.validation import Array, Point
 if TYPE_CHECKING:
     from truepost.analytic.posterior import Posterior
 
+
+class _Kept(NamedTuple):
+    state: Any
+    posterior: "Posterior"
+    point: Point
+    values: Array
+
+
 # People check many sets of draws against one model, so its posterior is kept for as long as the model is unchanged.
-_recent: deque[tuple[Any, "Posterior", Point, Array]] = deque(maxlen=4)
+_recent = deque[_Kept](maxlen=4)
 
 
 def solve_model(data: OwnModel, prior: Prior) -> "Posterior":
@@ -36,13 +44,12 @@ def _remembered(state: Any, describe: Callable[[], JointDensity]) -> "Posterior"
     from truepost.analytic.automatic.posterior import AutomaticPosterior
     from truepost.reports.terminal import progress
 
-    posterior: Posterior
-    for earlier, posterior, point, values in reversed(list(_recent)):
+    for kept in list(_recent):
         # A function of the user's may read data that have changed since.
-        if earlier == state and np.allclose(posterior.logpdf(point), values, rtol=1e-11, atol=1e-11, equal_nan=True):
-            return posterior
+        if kept.state == state and np.allclose(kept.posterior.logpdf(kept.point), kept.values, 1e-11, 1e-11, True):
+            return kept.posterior
     with nullcontext() if LISTENER.get() else progress("Solving"):
         found = AutomaticPosterior(describe())
         report("")
-    _recent.append((state, found, found.spanning, found.logpdf(found.spanning)))
+    _recent.append(_Kept(state, found, found.spanning, found.logpdf(found.spanning)))
     return found

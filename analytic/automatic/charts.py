@@ -1,6 +1,7 @@
 """Our own maps from unbounded coordinates to the parameters that quadrature covers."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from truepost.cases.validation import Array
 
 # Squares and reciprocals of values within this range stay within a double's.
 MAX_VALUE = 1e120
+_NEAR_ZERO, _NEAR_A_NUMBER = np.array([1e-60, 1e-80, 1e-100]), np.array([1e-10, 1e-12, 1e-14])
 
 
 class Chart:
@@ -57,6 +59,20 @@ class Chart:
             return None
         return [other.free.index(at) for at in self.free]
 
+    @cached_property
+    def last_resolved(self) -> list[tuple[int, Array]]:
+        """For each fixed bound, its axis and the coordinates of three doubles that are ever nearer to it."""
+        found = []
+        for axis, at in enumerate(self.free):
+            low, high, domain = self.layout.low[at], self.layout.high[at], self.layout.owners[at].domain
+            for inward, bound in ((1, low), (-1, high)) if domain is not Domain.ORDERED else ():
+                if domain is Domain.SIMPLEX:
+                    found.append((axis, inward * np.log(_NEAR_ZERO)))
+                elif np.isfinite(bound):
+                    distances = abs(bound) * _NEAR_A_NUMBER if bound else _NEAR_ZERO
+                    found.append((axis, unconstrained(bound + inward * distances, low, high)))
+        return found
+
     def _bounds(self, rows: Array, axis: int) -> tuple[Any, Any]:
         """They may read the columns of earlier axes."""
         at = self.free[axis]
@@ -66,8 +82,11 @@ class Chart:
             return (rows[:, at - 1], high) if at - 1 in earlier else (low, rows[:, at + 1])
         return low, high
 
-    def fill(self, rows: Array, u: Array) -> tuple[Array, Array]:
-        """Write the columns. Return the log Jacobian, and the error that rounding near a bound leaves in it."""
+    def fill(self, rows: Array, u: Array, exact: Collection[int] = ()) -> tuple[Array, Array]:
+        """Write the columns. Return the log Jacobian, and the error that rounding near a bound leaves in it.
+
+        The axes in `exact` have coordinates from `last_resolved`, which leave none.
+        """
         log_slope, rounding = np.zeros(len(u)), np.zeros(len(u))
         for at in self._implied:
             rows[:, at] = self.layout.owners[at].domain is Domain.SIMPLEX
@@ -79,7 +98,7 @@ class Chart:
                 slope = rows[:, at] * expit(-u[:, axis])
             else:
                 rows[:, at], slope = constrained(u[:, axis], *self._bounds(rows, axis))
-                rounding += 4e-16 * np.abs(rows[:, at]) / slope if self.bounded(axis) else 0
+                rounding += 4e-16 * np.abs(rows[:, at]) / slope if self.bounded(axis) and axis not in exact else 0
                 if last is not None:
                     rows[:, last] -= rows[:, at]
             log_slope += np.log(slope)

@@ -59,12 +59,13 @@ class Derived:
     def _linear(self) -> Array:
         if (block := self._block) is None:
             return np.zeros(self.size, bool)
-        ends = self._rows[:, block.variables], self._rows[::-1, block.variables]
-        lines = np.stack([ends[0] + step * (ends[1] - ends[0]) for step in (-1, 0.3, 2)], axis=1)
-        values = self._values(block.filled(self._rows, lines).reshape(-1, self._rows.shape[1])).reshape(
-            -1, 3, self.size
-        )
-        straight = np.abs(np.array([1.7, -3, 1.3]) @ values) <= 1e-11 * np.abs(values).max(axis=(0, 1))
+        # Many points along lines through the bulk, so that a narrow departure shows too.
+        steps = np.linspace(-0.5, 1.5, np.clip(100_000 // (self.size + self._rows.shape[1]), 3, 1001))[:, None]
+        start, end = self._rows[:, None, block.variables], self._rows[::-1, None, block.variables]
+        lines = block.filled(self._rows, start + steps * (end - start))
+        values = self._values(lines.reshape(-1, self._rows.shape[1])).reshape(-1, len(steps), self.size)
+        chords = values[:, :1] + (steps + 0.5) / 2 * (values[:, -1:] - values[:, :1])
+        straight = (np.abs(values - chords) <= 1e-11 * np.abs(values).max(axis=(0, 1))).all(axis=1)
         return np.asarray((straight & (np.ptp(values, axis=1) > 0)).all(axis=0))
 
     def marginals(self, entries: list[int]) -> dict[int, Marginal]:
@@ -115,6 +116,14 @@ def _through(function: Callable[[Array], Array], base: Marginal) -> Marginal:
         values, which = np.unique(function(base.values[base.mass > 0]), return_inverse=True)
     if (values % 1 != 0).any():
         raise AccuracyError("A function of an integer has a marginal only if its values are whole.")
+    # The enumeration stops where the mass does, which a function that grows fast enough outruns.
+    kept = base.mass > 0
+    spread = base.mass[kept] * (values[which] - values[which] @ base.mass[kept]) ** 2
+    if (
+        spread[[0, -1]] @ (base.values[kept][[0, -1]] != base.support()) > 1e-9 * spread.sum()
+        and base.mass[kept][[0, -1]].min() < 1e-9
+    ):
+        raise AccuracyError("Its moments lie beyond the states that were enumerated.")
     return Finite(np.bincount(which, base.mass[base.mass > 0]), values)
 
 
@@ -131,6 +140,11 @@ class Monotone(Marginal):
         # Far out, or near a bound, rounding alone makes a function flat.
         if not ((steps >= 0) & ((steps > 0) | (np.abs(_SCORES[1:]) > 4))).all():
             raise AccuracyError("It is not monotone.")
+        between = np.interp(np.arange(0, len(values) - 1, 1 / 16), np.arange(len(values)), self._x)
+        if (np.diff(self._sign * (dense := function(between))) < -4 * np.spacing(np.abs(dense[1:]))).any():
+            raise AccuracyError("It is not monotone.")
+        if base.roughness(function) > MAX_ERROR / 10:
+            raise AccuracyError("It has a step or a kink.")
         self._rising = self._sign * values
         self._moments: Moments = base.moments(function)
         points, errors = base.tail_errors

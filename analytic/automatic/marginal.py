@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from truepost.analytic.automatic.charts import constrained, unconstrained
-from truepost.analytic.automatic.lines.panels import Panels, Spans, counted
+from truepost.analytic.automatic.lines.panels import ROUGH, Panels, Spans, counted
 from truepost.analytic.core import BOUNDED_QUANTILES
 from truepost.analytic.distributions.base import Marginal
 from truepost.analytic.quadrature import chebyshev
@@ -64,6 +65,11 @@ class LineMarginal(Piecewise):
         doubt: float = 0.0,
         deeper: "Callable[[], LineMarginal] | None" = None,
     ) -> None:
+        # Where a line overshot the end of its mass, the last panels say only that next to nothing is there.
+        shares = np.exp(panels.log_mass - panels.log_mass.max())
+        sound = np.flatnonzero((panels.error + panels.inherited < ROUGH) | (shares > _FAR_TAILS[-1] / 10))
+        beyond = beyond + np.array([shares[: sound[0]].sum(), shares[sound[-1] + 1 :].sum()]) / shares.sum()
+        panels = panels[sound[0] : sound[-1] + 1]
         # Each piece spans so little of the log density that a polynomial holds the density itself.
         falls = np.nan_to_num(np.ptp(panels.values, axis=1)) * (panels.error < 1) + 2 * np.abs(panels.growth)
         widths = (panels.high - panels.low) * np.isfinite(support).any()
@@ -93,20 +99,29 @@ class LineMarginal(Piecewise):
 
     @cached_property
     def own_moments(self) -> "Moments":
-        return self.moments(lambda x: x)
+        return self.moments(np.asarray)
 
     @property
     def has_moments(self) -> bool:
         """Whether the mean and variance are known, if only to be infinite."""
         return not any(error > MAX_ERROR for error in self.own_moments.errors)
 
+    def roughness(self, function: Callable[[Array], Array]) -> float:
+        """How far a function is from a polynomial on each piece, on average and beside its own spread."""
+        values = function(self._nodes.ravel()).reshape(self._nodes.shape)
+        sizes = np.maximum(np.abs(values - np.median(middle := function(self._middle))).max(axis=1), np.ptp(middle))
+        return float(np.nan_to_num(np.abs(values @ chebyshev.TO_SERIES[:, -3:]).sum(axis=1) / sizes) @ self._mass)
+
     def moments(self, function: Callable[[Array], Array]) -> "Moments":
         """Of a monotone function of this quantity."""
         with np.errstate(all="ignore"):
             values = function(self._nodes.ravel()).reshape(self._nodes.shape)
+            steeper = function is not np.asarray
             centre = float(values[np.searchsorted(self._below, 0.5) - 1, chebyshev.DEGREE // 2])
-            first, first_error = self._power_mean(values - centre, 1)
-            variance, error = self._power_mean(values - centre - first, 2) if math.isfinite(first) else (math.inf, 0)
+            first, first_error = self._power_mean(values - centre, 1, steeper)
+            variance, error = (
+                self._power_mean(values - centre - first, 2, steeper) if math.isfinite(first) else (math.inf, 0)
+            )
             unit = (
                 math.sqrt(variance)
                 if variance < math.inf
@@ -115,10 +130,9 @@ class LineMarginal(Piecewise):
             rounding = 4 * math.ulp(centre)
             found = Moments((centre + first, variance), ((first_error + rounding) / unit, error / variance / 2))
         if not all(own <= MAX_ERROR for own in found.errors) and self._deeper:
-            try:
-                return self._further.moments(function)
-            except AccuracyError:
-                pass
+            with suppress(AccuracyError):
+                further = self._further.moments(function)
+                return further if further.errors[0] <= max(MAX_ERROR, found.errors[0]) else found
         return found
 
     @cached_property
@@ -126,8 +140,11 @@ class LineMarginal(Piecewise):
         assert self._deeper is not None
         return self._deeper()
 
-    def _power_mean(self, offsets: Array, order: int) -> tuple[float, float]:
+    def _power_mean(self, offsets: Array, order: int, steeper: bool) -> tuple[float, float]:
         terms = np.where(self._weights > 0, self._weights * offsets**order, 0)
+        # An overflow is no sign that a moment is infinite.
+        if not np.isfinite(terms).all():
+            return 1.0, math.inf
         sums, sizes = terms.sum(axis=1), np.abs(terms).sum(axis=1)
         total, error, counted_in = 0.0, 0.0, np.ones(len(sums), bool)
         for side, inward in enumerate((slice(None), slice(None, None, -1))):
@@ -148,6 +165,9 @@ class LineMarginal(Piecewise):
                     total + rest,
                     error + abs(rest) * (drift / (index - order) + self._errors[inward][at[-1]]),
                 )
+            elif steeper and index < 0.97 * earlier < math.inf and abs(ends[at[-1]]) > 1.5 * abs(ends[at[0]]):
+                # A tail that grows ever heavier, as the exponential of a Student t's does, may hold any moment.
+                error = math.inf
             elif self._beyond[side]:
                 error += self._beyond[side] * abs(ends[0]) ** order * factor
         error += sizes[counted_in] @ self._errors[counted_in] + abs(sums.sum()) * (self._mass @ self._errors)

@@ -96,7 +96,8 @@ class AutomaticPosterior(Posterior):
             if not found:
                 raise InputError(
                     f"{label} has no exact marginal: only a deterministic that is linear in a Gaussian block, or "
-                    "monotone in one parameter, has one. Compute it from posterior.sample()."
+                    "smooth and monotone in one parameter, or a whole number that one integer fixes, has one. Compute "
+                    "it from posterior.sample()."
                 )
             self._marginals[label] = found[entry]
         return super().__getitem__(label)

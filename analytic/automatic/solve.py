@@ -18,7 +18,7 @@ from truepost.analytic.automatic.quadrature import Quadrature
 from truepost.analytic.automatic.search import Modes, climb, find_modes
 from truepost.analytic.automatic.soundness import noise_of, refuse_improper
 from truepost.analytic.automatic.starts import count_for, starting_rows, with_density
-from truepost.analytic.automatic.states import Box
+from truepost.analytic.automatic.states import MAX_MASS_AT_AN_END, Box
 from truepost.analytic.distributions.base import Marginal
 from truepost.analytic.distributions.discrete import Finite
 from truepost.cases.errors import AccuracyError, ImproperPosteriorError, InputError, ReachError, listed
@@ -39,6 +39,10 @@ class Solved:
     """By column."""
     starts: Array
     """The rows beyond the usual ones that the search took."""
+
+
+class _SingularError(ImproperPosteriorError):
+    """A block with no curvature in some direction. Only walls, which quadrature finds, could make that proper."""
 
 
 def solve(layout: Layout, extra: Array) -> Solved:
@@ -70,13 +74,16 @@ def solve(layout: Layout, extra: Array) -> Solved:
             return _solved(layout, Block(layout, columns, usable), rows, box, extra, rng)
         except NotGaussianError as found:
             problem, probes = found, with_density(layout, found.rows)
-        except AccuracyError as found:
+        except (AccuracyError, _SingularError) as found:
             problem = found
             break
     if count > MAX_CONTINUOUS:
         assert problem is not None
         raise problem
-    return _solved(layout, None, rows, box, extra, rng)
+    try:
+        return _solved(layout, None, rows, box, extra, rng)
+    except AccuracyError as found:
+        raise (problem if isinstance(problem, _SingularError) else found) from None
 
 
 def _inside_the_support(layout: Layout, rows: Array, box: Box, rng: np.random.Generator) -> Array:
@@ -117,7 +124,7 @@ def _solved(
     integrand, box, modes = _searched(integrand, box, rows, extra, rng)
     if not len(modes):
         if block and with_density(layout, rows[:200]).size:
-            raise _unidentified(block, rows)
+            raise _unidentified(block)
         raise _no_density()
     bulk = _around(integrand, modes, rng)
     try:
@@ -164,9 +171,23 @@ def _searched(
             # A mode may be far narrower than a first step, so each climb is also made with tiny ones.
             tiny = np.tile(1e-6 * np.eye(size), (len(u), 1, 1))
             modes = Modes.joined([modes, climb(integrand, state, u), climb(integrand, state, u, tiny)]).distinct()
-        if not box.shape or (grown := box.grown(sum_by_line(modes.state, modes.log_mass, states))) is None:
+        if not box.shape:
+            return integrand, box, modes
+        grown = box.grown(sum_by_line(modes.state, modes.log_mass, states)) or _with_far_states(integrand, box, modes)
+        if grown is None:
             return integrand, box, modes
         integrand, box = replace(integrand, states=grown.states), grown
+
+
+def _with_far_states(integrand: Integrand, box: Box, modes: Modes) -> Box | None:
+    """A larger box, if an integer has mass again beyond a valley."""
+    if not len(modes):
+        return None
+    top = modes[[np.argmax(modes.log_mass)]]
+    states = box.outside(int(top.state[0]), count_for(integrand.cost) // 4)
+    values = replace(integrand, states=states)(np.arange(len(states)), np.repeat(top.u, len(states), axis=0))[0]
+    heavy = values > top.value + np.log(MAX_MASS_AT_AN_END) + 3
+    return box.holding(states[heavy]) if heavy.any() else None
 
 
 def _around(integrand: Integrand, modes: Modes, rng: np.random.Generator) -> Array:
@@ -176,8 +197,8 @@ def _around(integrand: Integrand, modes: Modes, rng: np.random.Generator) -> Arr
     return integrand.rows(modes.state, u)[0]
 
 
-def _unidentified(block: Block, rows: Array) -> InputError:
-    return ImproperPosteriorError(
+def _unidentified(block: Block) -> InputError:
+    return _SingularError(
         f"The posterior is improper: neither the data nor the prior fix every combination of "
         f"{listed(block.layout.names(block.columns))}. Give them proper priors."
     )

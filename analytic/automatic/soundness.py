@@ -1,5 +1,7 @@
 """Refuses a posterior that has no finite mass, or whose density is noise."""
 
+import math
+
 import numpy as np
 
 from truepost.analytic.automatic.integrand import Integrand
@@ -8,7 +10,8 @@ from truepost.cases.errors import AccuracyError, ImproperPosteriorError, listed
 from truepost.cases.validation import Array
 
 MAX_NOISE = 3e-7
-_RAYS = 64
+_RAYS = 24
+_DISTANCES, _LOG_DISTANCES = 4 * 1.4 ** np.arange(24) ** 1.5, 6 * 1.18 ** np.arange(24)
 _ADVICE = "Give it a proper prior."
 
 
@@ -22,17 +25,17 @@ def refuse_improper(integrand: Integrand, modes: Modes, rng: np.random.Generator
     along = np.vstack([np.eye(size), -np.eye(size)]) * np.where(bounded, 1, widths)
     slanted = np.vstack([top.u, rng.standard_normal((_RAYS, size)) @ top.axes[0].T]) * ~bounded
     directions = np.vstack([along, slanted]) if np.count_nonzero(~bounded) > 1 else along
-    # A coordinate with a bound is a logarithm already, and starts from its middle if the climb ran away.
-    logarithmic = (directions != 0) @ bounded
-    distances = np.where(logarithmic[:, None], 1.5 ** np.arange(3, 15), 1e2 * 30.0 ** np.arange(12))
-    points = np.where(bounded & (directions != 0), np.clip(top.u, -20, 20), top.u)[:, None]
+    # A coordinate with a bound is a logarithm already. It starts from 0, in case the climb has run away.
+    distances = np.where(((directions != 0) @ bounded)[:, None], _LOG_DISTANCES, _DISTANCES)
+    points = np.where(bounded & (directions != 0), 0, top.u)[:, None]
     points = points + distances[..., None] * directions[:, None]
     found = integrand(np.repeat(top.state, distances.size), points.reshape(-1, size))
     for direction, steps, values, errors in zip(
         directions, distances, *np.reshape(found, (2, *distances.shape)), strict=True
     ):
         steps, values, errors = (own[errors < 1e-4 + 1e-9 * np.abs(values)][-3:] for own in (steps, values, errors))
-        is_log = bool(bounded @ (direction != 0))
+        # So is one whose values stop being known this soon, such as the logarithm of a scale.
+        is_log = bool(bounded @ (direction != 0)) or steps.max(initial=0) < 1e5
         rise = np.diff(values if is_log else values + np.log(steps))
         if len(steps) == 3 and direction.any() and (rise >= -1e-4 - 2 * errors.max()).all():
             moving = np.flatnonzero(direction)
@@ -55,12 +58,15 @@ def noise_of(integrand: Integrand, modes: Modes, rng: np.random.Generator) -> fl
     top, size = modes[[np.argmax(modes.log_mass)]], integrand.chart.dimension
     if not size:
         return 0.0
-    centres, directions = rng.standard_normal((2, 12, 1, size))
+    centres, directions = rng.standard_normal((2, 9, 1, size))
     # Over steps this short a smooth function has no sixth difference. A kink spoils few of the points.
-    points = top.u + (centres + 1e-3 * np.arange(7)[:, None] * directions) @ top.axes[0].T
-    values, errors = np.reshape(integrand(np.repeat(top.state, 84), points.reshape(-1, size)), (2, 12, 7))
-    sizes: Array = np.abs(np.diff(values, 6)[:, 0]) / np.sqrt(924) - errors.max(axis=1)
-    noise = 1.5 * max(float(np.median(sizes[np.isfinite(sizes)])) if np.isfinite(sizes).any() else 0, 0)
+    points = (
+        top.u + (centres + np.multiply.outer([1e-3, 3e-5], np.arange(7))[:, None, :, None] * directions) @ top.axes[0].T
+    )
+    found = integrand(np.repeat(top.state, points.size // size), points.reshape(-1, size))
+    values, errors = np.reshape(found, (2, 2, -1, 7))
+    sizes: Array = np.abs(np.diff(values, 6)[..., 0]) / np.sqrt(math.comb(12, 6)) - errors.max(axis=2)
+    noise = 1.5 * max(float(np.median(np.nan_to_num(sizes, posinf=0, neginf=0), axis=1).min()), 0)
     if noise > MAX_NOISE:
         where = integrand.layout.place(integrand.rows(top.state, top.u)[0][0], integrand.chart.free)
         raise AccuracyError(

@@ -51,6 +51,23 @@ class Box:
         strides = np.cumprod([1, *self.shape[:0:-1]])[::-1][: len(self.shape)]
         return np.where(inside, (values - self.low) @ strides, -1).astype(int)
 
+    def outside(self, state: int, count: int) -> Array:
+        """Values beyond the open ends, ever further apart. Each differs from that state in one integer."""
+        offsets, found = np.unique(np.geomspace(1, 1e7, count).round()), [np.empty((0, len(self.low)))]
+        for axis, (low, high) in enumerate(
+            zip(self.layout.low[self.layout.integer], self.layout.high[self.layout.integer], strict=True)
+        ):
+            values = np.append(self.low[axis] - offsets, self.high[axis] + offsets)
+            values = values[(values >= low) & (values <= high)]
+            found.append(np.where(np.arange(len(self.low)) == axis, values[:, None], self.states[state]))
+        return np.vstack(found)
+
+    def holding(self, states: Array) -> "Box":
+        box = Box(self.layout, np.minimum(self.low, states.min(axis=0)), np.maximum(self.high, states.max(axis=0)))
+        if box.size > MAX_STATES:
+            raise self.refusal("more")
+        return box
+
     def grown(self, log_mass: Array) -> "Box | None":
         """A larger box, if states at an open end have mass, or if no state has."""
         mass, ends = np.exp(log_mass - log_mass.max()).reshape(self.shape), np.array([self.low, self.high])

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -82,6 +83,14 @@ class Marginal(ABC):
 
     def std(self) -> float:
         return math.sqrt(self.var())
+
+    def moments_if_known(self) -> tuple[float, float]:
+        """The mean and sd, each NaN if it lies too far out in a tail to be computed."""
+        found = [math.nan, math.nan]
+        with suppress(AccuracyError):
+            found[0] = self.mean()
+            found[1] = self.std()
+        return found[0], found[1]
 
     def median(self) -> float:
         return float(self._middle[1])

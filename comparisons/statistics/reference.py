@@ -55,10 +55,7 @@ class BinnedMarginal:
     @cached_property
     def moments(self) -> tuple[float, float]:
         """The mean and sd; not finite where they don't exist or can't be computed."""
-        try:
-            return self.marginal.mean(), self.marginal.std()
-        except AccuracyError:
-            return math.nan, math.nan
+        return self.marginal.moments_if_known()
 
     @cached_property
     def quantiles(self) -> tuple[Array, Array]:

@@ -162,7 +162,8 @@ def _joint(
     labels = pair[0].label, pair[1].label
     # A constraint would put part of a grid outside the domain.
     smoothed = len(posterior.labels) > 2 or any(len(own.entries) > 2 for own in posterior.parameters)
-    point = posterior.sample(40_000 if smoothed else 2000, seed=0)
+    count = int(np.clip(4_000_000 // len(posterior.labels), 5000, 40_000)) if smoothed else 2000
+    point = posterior.from_scores(np.random.default_rng(0).standard_normal((count, len(posterior.labels))))
     if smoothed:
         exact = [posterior.by_label(point)[label] for label in labels]
         x, y = (

@@ -99,10 +99,8 @@ def problem_of(case: Case, posterior: Posterior) -> Problem:
 
 
 def _describe(label: str, marginal: Marginal, level: float, notes: list[str]) -> Description:
-    try:
-        mean, sd = marginal.mean(), marginal.std()
-    except AccuracyError:
-        mean = sd = math.nan
+    mean, sd = marginal.moments_if_known()
+    if math.isnan(sd):
         notes.append(f"The moments of {label} lie too far out in its tail to be computed.")
     quantiles = dict(zip(map(str, REPORTED_QUANTILES), marginal.ppf(REPORTED_QUANTILES).tolist(), strict=True))
     region = marginal.hdr(level)

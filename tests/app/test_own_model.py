@@ -1,0 +1,136 @@
+"""A pm.Model wherever a case goes."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pymc as pm
+import pytest
+from pymc.logprob.transforms import LogTransform
+from scipy import stats
+from support import EXAMPLES, density_of
+
+import truepost as tp
+from truepost.testing import assert_posterior
+
+COUNTS = [3, 5, 2]
+
+
+def counts(observed=COUNTS):
+    """The rate's posterior is Gamma(2 + Σy, 1 + n)."""
+    with pm.Model() as model:
+        rate = pm.Gamma("rate", 2, 1)
+        pm.Deterministic("wait", 1 / rate)
+        pm.Deterministic("wave", pm.math.sin(3 * rate))
+        pm.Poisson("y", rate, observed=pm.Data("counts", observed))
+    return model
+
+
+def rates(seed=1):
+    return stats.gamma(12, scale=1 / 4).rvs((4, 1000), random_state=seed)
+
+
+def regression():
+    """With a known sigma and flat priors, the coefficients are normal around least squares."""
+    rng = np.random.default_rng(5)
+    x, y = np.column_stack([np.ones(30), rng.normal(2, 1, 30)]), rng.normal(size=30)
+    with pm.Model(coords={"term": ["level", "slope"]}) as model:
+        beta = pm.Flat("beta", dims="term")
+        pm.Normal("y", pm.Deterministic("fit", x @ beta), 1, observed=y)
+    return model, x, stats.multivariate_normal(np.linalg.lstsq(x, y)[0], np.linalg.inv(x.T @ x))
+
+
+def test_right_draws_pass_and_the_result_says_what_it_cannot_tell():
+    result = assert_posterior({"rate": rates()}, counts())
+    assert list(result.parameters) == ["rate", "wait"]
+    assert any("the model that you meant" in note for note in result.notes)
+    assert tp.check({"rate": 1.04 * rates()}, counts()).verdict == "fail"
+
+
+@pytest.mark.parametrize("name", ["wait", "wave"])
+def test_a_deterministic_must_follow_from_the_parameters(name):
+    draws = {"rate": rates(), "wait": 1 / rates(), "wave": np.sin(3 * rates())}
+    assert tp.check({key: values.astype("float32") for key, values in draws.items()}, counts()).verdict == "pass"
+    result = tp.check(draws | {name: draws[name][::-1]}, counts())
+    assert (result.verdict, result.reasons[0].split(" disagree")[0]) == ("fail", f"{name} and the parameters")
+
+
+def test_deterministics_have_marginals_or_a_reason():
+    posterior, truth = tp.exact(counts()), stats.invgamma(12, scale=4)
+    wait = posterior["wait"]
+    assert (wait.mean(), wait.std(), wait.cdf(0.3), wait.pdf(0.3)) == pytest.approx(
+        (truth.mean(), truth.std(), truth.cdf(0.3), truth.pdf(0.3)), rel=1e-6
+    )
+    with pytest.raises(tp.InputError, match="monotone in one parameter"):
+        posterior["wave"]
+    model, x, truth = regression()
+    assert tp.exact(model)["fit[7]"].std() == pytest.approx(np.sqrt(x[7] @ truth.cov @ x[7]), rel=1e-8)
+    assert tp.exact(model)["beta[slope]"].mean() == pytest.approx(truth.mean[1], abs=1e-8)
+
+
+def test_a_deterministic_with_a_step_or_a_notch_gets_no_marginal():
+    with pm.Model() as model:
+        a, s = pm.Normal("a"), pm.Gamma("s", 3, 1)
+        pm.Deterministic("step", s + (s > 3))
+        pm.Deterministic("notch", pm.math.switch(abs(a - 0.5) < 0.02, 10, a))
+        pm.Deterministic("steep", pm.math.exp(0.6 * s))
+    assert list(tp.exact(model).derived) == ["steep"]
+    assert (tp.exact(model)["steep"].mean(), tp.exact(model)["steep"].std()) == pytest.approx((0.4**-3, np.inf))
+
+
+def test_right_marginals_with_the_wrong_dependence_fail():
+    model, _, truth = regression()
+    beta = truth.rvs((4, 1000), random_state=1)
+    assert tp.check({"beta": beta}, model).verdict == "pass"
+    assert tp.check({"beta": np.random.default_rng(1).permuted(beta, axis=1)}, model).verdict == "fail"
+
+
+def test_new_data_give_a_new_posterior_and_leave_the_old_one():
+    before = tp.exact(model := counts())
+    assert tp.exact(model) is before
+    pm.set_data({"counts": [0, 0, 1]}, model)
+    assert tp.exact(model)["rate"].mean() == pytest.approx(3 / 4, rel=1e-7)
+    assert before.logpdf({"rate": np.array(2.5)}) == pytest.approx(stats.gamma(12, scale=1 / 4).logpdf(2.5))
+
+
+def test_runs_pair_by_the_model_and_its_data():
+    first, again, other = (tp.check({"rate": rates()}, counts(y)).fingerprint for y in (COUNTS, COUNTS, [3, 5, 3]))
+    assert first == again != other
+
+
+def test_a_missing_jacobian_in_pymc_is_caught(monkeypatch):
+    assert density_of(tp.Case(counts())).agrees
+    monkeypatch.setattr(LogTransform, "log_jac_det", lambda self, value, *inputs: 0 * value)
+    assert density_of(tp.Case(counts())).agrees is False
+
+
+def test_a_wall_in_a_large_block_is_not_integrated_over():
+    with pm.Model() as model:
+        pm.Potential("wall", pm.math.switch(pm.Normal("x", shape=8).sum() < 11, 0, -np.inf))
+    with pytest.raises(tp.ReachError):
+        tp.exact(model)
+
+
+def test_an_integer_s_rare_far_mode_is_enumerated():
+    with pm.Model() as model:
+        pm.Mixture("n", [1 - 1e-6, 1e-6], pm.Poisson.dist([3, 500]))
+    assert tp.exact(model)["n"].mean() == pytest.approx(3 + 497e-6, rel=1e-10)
+
+
+def test_a_model_takes_no_prior():
+    with pytest.raises(tp.PriorError, match="has its priors in it"):
+        tp.Case(counts(), "Reference")
+
+
+def test_the_command_line_and_studies(cli):
+    Path("models").mkdir()
+    shutil.copy(EXAMPLES / "dose_response.py", "models")
+    Path("models/study.toml").write_text('[[case]]\nmodel = "dose_response.py"\nname = "doses"\n')
+    answer = json.loads(cli("exact", "models/study.toml", "--json").stdout)
+    assert (answer["case"], list(answer["parameters"])) == ("doses", ["intercept", "slope", "odds_ratio"])
+    np.savez("draws.npz", intercept=rates(), slope=rates(2))
+    assert cli("check", "draws.npz", "--model", "models/dose_response.py").returncode == 1
+    assert "slope ~ HalfNormal" in Path("truepost-out/report.html").read_text(encoding="utf-8")
+    done = cli("exact", "--model", "models/dose_response.py", "--prior", "Reference")
+    assert (done.returncode, "don't apply" in done.stderr) == (2, True)
