@@ -14,12 +14,13 @@ from truepost.cases.progress import LISTENER, report
 from truepost.cases.validation import Array, Point
 
 if TYPE_CHECKING:
+    from truepost.analytic.automatic.posterior import AutomaticPosterior
     from truepost.analytic.posterior import Posterior
 
 
 class _Kept(NamedTuple):
     state: Any
-    posterior: "Posterior"
+    posterior: "AutomaticPosterior"
     point: Point
     values: Array
 
@@ -47,7 +48,7 @@ def _remembered(state: Any, describe: Callable[[], JointDensity]) -> "Posterior"
     for kept in list(_recent):
         # A function of the user's may read data that have changed since.
         if kept.state == state and np.allclose(kept.posterior.logpdf(kept.point), kept.values, 1e-11, 1e-11, True):
-            return kept.posterior
+            return kept.posterior.latest
     with nullcontext() if LISTENER.get() else progress("Solving"):
         found = AutomaticPosterior(describe())
         report("")

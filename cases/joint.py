@@ -1,7 +1,7 @@
 """A model as the solver sees it: plain batched functions, and a description of its parameters."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from truepost.cases.parameters import Parameter
 from truepost.cases.validation import Array, Point
@@ -33,3 +33,5 @@ class JointDensity:
     """About how many numbers one evaluation works through."""
     normalised: bool = True
     """Whether the integral is the evidence."""
+    curved: Point = field(default_factory=dict)
+    """True for the entries that are known to be in no Gaussian block."""

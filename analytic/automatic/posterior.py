@@ -32,6 +32,8 @@ _MAX_EXTRA_STARTS = 150
 class AutomaticPosterior(Posterior):
     """Found from the log density alone. The search also starts from the rows `extra`."""
 
+    _corrected: "AutomaticPosterior | None" = None
+
     def __init__(self, joint: JointDensity, extra: Array | None = None) -> None:
         self._joint, self._layout, self.parameters = joint, Layout(joint), tuple(joint.parameters)
         with _unwarned():
@@ -120,7 +122,14 @@ class AutomaticPosterior(Posterior):
                 "The draws keep finding mass that the search misses, so no exact posterior can be trusted."
             )
         again = type(self)(self._joint, np.vstack([self._solved.starts, rows]))
-        return again if again._log_total - self._log_total > self.numerical_error + again.numerical_error else self
+        if again._log_total - self._log_total > self.numerical_error + again.numerical_error:
+            self._corrected = again
+        return self.latest
+
+    @property
+    def latest(self) -> "AutomaticPosterior":
+        """This, or the one that has taken its place since draws showed it to be wrong."""
+        return self._corrected.latest if self._corrected else self
 
     def _flat(self, point: Point, compute: Callable[[Array], Array]) -> Array:
         rows = self._layout.rows(point)

@@ -73,7 +73,7 @@ def solve(layout: Layout, extra: Array) -> Solved:
         try:
             return _solved(layout, Block(layout, columns, usable), rows, box, extra, rng)
         except NotGaussianError as found:
-            problem, probes = found, with_density(layout, found.rows)
+            problem, probes = found, np.vstack([with_density(layout, found.rows), usable[:2]])
         except (AccuracyError, _SingularError) as found:
             problem = found
             break

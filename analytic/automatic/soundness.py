@@ -11,7 +11,10 @@ from truepost.cases.validation import Array
 
 MAX_NOISE = 3e-7
 _RAYS = 24
-_DISTANCES, _LOG_DISTANCES = 4 * 1.4 ** np.arange(24) ** 1.5, 6 * 1.18 ** np.arange(24)
+_DISTANCES = np.append(4 * 1.35 ** np.arange(34), 1e5 * 1e3 ** np.arange(1, 7))
+_LOG_DISTANCES = 6 * 1.1 ** np.arange(40)
+# The exponential of a number in this range, or its square, leaves the range of doubles.
+_OVERFLOW = 300, 1100
 _ADVICE = "Give it a proper prior."
 
 
@@ -30,10 +33,18 @@ def refuse_improper(integrand: Integrand, modes: Modes, rng: np.random.Generator
     points = np.where(bounded & (directions != 0), 0, top.u)[:, None]
     points = points + distances[..., None] * directions[:, None]
     found = integrand(np.repeat(top.state, distances.size), points.reshape(-1, size))
-    for direction, steps, values, errors in zip(
-        directions, distances, *np.reshape(found, (2, *distances.shape)), strict=True
+    for direction, steps, sizes, values, errors in zip(
+        directions,
+        distances,
+        np.abs(points * (directions != 0)[:, None]).max(axis=2),
+        *np.reshape(found, (2, *distances.shape)),
+        strict=True,
     ):
-        steps, values, errors = (own[errors < 1e-4 + 1e-9 * np.abs(values)][-3:] for own in (steps, values, errors))
+        # A zero that follows unknown values, or comes just where an exponential overflows, is no end of the support.
+        empty = values == -np.inf
+        false_end = np.isinf(errors).any() or _OVERFLOW[0] < sizes[np.argmax(empty)] < _OVERFLOW[1]
+        known = (errors < 1e-4 + 1e-9 * np.abs(values)) & ~(empty & false_end)
+        steps, values, errors = (own[known][-3:] for own in (steps, values, errors))
         # So is one whose values stop being known this soon, such as the logarithm of a scale.
         is_log = bool(bounded @ (direction != 0)) or steps.max(initial=0) < 1e5
         rise = np.diff(values if is_log else values + np.log(steps))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from truepost.comparisons.statistics.windows import Window, worst_window
 
 # With more parameters than this, only the scale is tested against each other's spread.
 MAX_FOR_ALL_PAIRS = 12
+MAX_FOR_TRIPLES = 8
 # The joint statistics of one score together get about this many blocks, which bounds their cost.
 _JOINT_BLOCKS = 100_000
 
@@ -33,8 +35,8 @@ _JOINT_BLOCKS = 100_000
 class StatisticKind(StrEnum):
     """What a statistic averages, for marginal scores m, joint scores z and values x in posterior sd.
 
-    f is the rank of |z|, r the score of the squared norm of z, and r' that norm without this z. Each has mean 0
-    and variance 1.
+    u is the rank of z, f that of |z|, r the score of the squared norm of z, and r' that norm without this z.
+    Each has mean 0 and variance 1.
     """
 
     LOCATION = "m"
@@ -44,6 +46,7 @@ class StatisticKind(StrEnum):
     CORRELATION = "z·z'"
     FUNNEL = "z·(z'² − 1)/√2"
     CROSS = "f·f'"
+    TRIPLE = "u·u'·u''"
     NORM = "r"
     NORM_SPREAD = "r²"
     NORM_FUNNEL = "z·r'"
@@ -194,6 +197,13 @@ def _joint_series(z: Array, reference: Reference) -> Iterator[tuple[list[Statist
             [Statistic(kind, labels[at]) for kind in (StatisticKind.GIVEN_LOCATION, StatisticKind.GIVEN_SPREAD)],
             np.stack([z[at], squares[at]]),
         )
+    if 3 <= len(labels) <= MAX_FOR_TRIPLES:
+        ranks = math.sqrt(3) * erf(z / math.sqrt(2))
+        for at, other in combinations(range(len(labels) - 1), 2):
+            named = [
+                Statistic(StatisticKind.TRIPLE, labels[at], f"{labels[other]} and {own}") for own in labels[other + 1 :]
+            ]
+            yield named, ranks[at] * ranks[other] * ranks[other + 1 :]
     for at, label in enumerate(labels):
         if later := labels[at + 1 :]:
             yield [Statistic(StatisticKind.CORRELATION, label, other) for other in later], z[at] * z[at + 1 :]

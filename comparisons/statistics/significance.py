@@ -24,6 +24,7 @@ SHARES = {
         StatisticKind.CORRELATION,
         StatisticKind.FUNNEL,
         StatisticKind.CROSS,
+        StatisticKind.TRIPLE,
     ): 0.04,
     (StatisticKind.NORM, StatisticKind.NORM_SPREAD): 0.01,
     (StatisticKind.NORM_FUNNEL, StatisticKind.NORM_CROSS): 0.01,

@@ -20,6 +20,7 @@ from truepost.cases.parameters import Domain, Parameter
 from truepost.cases.validation import Array, Point
 from truepost.models.batching import as_sampled, batched, has_loop
 from truepost.models.build import has_proper_prior
+from truepost.models.own.curvature import curved_entries
 from truepost.models.own.prior_draws import PriorDraws
 from truepost.models.own.supports import continuous_support, integer_bounds, steps_of
 
@@ -28,6 +29,8 @@ def joint_density(model: pm.Model) -> JointDensity:
     """It holds the model's data as they are now, whatever ``pm.set_data`` does later."""
     if not model.free_RVs:
         raise InputError("The model has no free variables, so it has no posterior.")
+    if not all(isinstance(own.type, pt.TensorType) for own in model.basic_RVs):
+        raise InputError("truepost can't read the distributions of pymc.dims. Use PyMC's plain ones, with dims=.")
     graph = _Graph(model)
     return JointDensity(
         [graph.parameter(variable) for variable in model.free_RVs],
@@ -37,6 +40,7 @@ def joint_density(model: pm.Model) -> JointDensity:
         graph.deterministics(),
         graph.cost,
         has_proper_prior(model),
+        graph.curved,
     )
 
 
@@ -59,6 +63,7 @@ class _Graph:
         sizes = [max(own.shape) + own.size // 10 * (own.ndim > 1) for own in arrays]
         largest = max([*sizes, *(own.size for own in self.draws.start.values())])
         self.cost = 10 + largest * (5 if has_loop([self._logp]) else 1)
+        self.curved = curved_entries(self._logp, self._values)
         self._functions: dict[Any, Callable[..., list[Array]]] = {}
 
     def _valued(self, graphs: Sequence[Any]) -> list[Any]:

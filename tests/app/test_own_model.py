@@ -76,7 +76,8 @@ def test_a_deterministic_with_a_step_or_a_notch_gets_no_marginal():
         pm.Deterministic("notch", pm.math.switch(abs(a - 0.5) < 0.02, 10, a))
         pm.Deterministic("steep", pm.math.exp(0.6 * s))
     assert list(tp.exact(model).derived) == ["steep"]
-    assert (tp.exact(model)["steep"].mean(), tp.exact(model)["steep"].std()) == pytest.approx((0.4**-3, np.inf))
+    mean, sd = tp.exact(model)["steep"].moments_if_known()
+    assert (mean, np.isfinite(sd)) == (pytest.approx(0.4**-3), False)
 
 
 def test_right_marginals_with_the_wrong_dependence_fail():
@@ -116,6 +117,28 @@ def test_an_integer_s_rare_far_mode_is_enumerated():
     with pm.Model() as model:
         pm.Mixture("n", [1 - 1e-6, 1e-6], pm.Poisson.dist([3, 500]))
     assert tp.exact(model)["n"].mean() == pytest.approx(3 + 497e-6, rel=1e-10)
+
+
+def test_a_far_mode_that_no_trial_point_meets_still_rules_out_a_block():
+    with pm.Model() as model:
+        x = pm.Flat("x", shape=6)
+        pm.Potential("two", pm.math.logaddexp(*(pm.logp(pm.Normal.dist(*own), x).sum() for own in ((0, 1), (20, 0.1)))))
+    with pytest.raises(tp.ReachError):
+        tp.exact(model)
+
+
+def test_one_entry_of_a_vector_may_be_the_scale_of_the_others():
+    with pm.Model() as model:
+        x = pm.Normal("x", shape=6)
+        pm.Normal("y", x[1:], pm.math.exp(x[0]), observed=np.zeros(5))
+    assert tp.exact(model).method.startswith("quadrature over x[0];")
+
+
+def test_a_plateau_that_only_underflow_ends_is_improper():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("t", 0, pm.math.exp(pm.Flat("log_tau")), shape=8), observed=np.arange(8) * 3.0)
+    with pytest.raises(tp.ImproperPosteriorError, match="log_tau goes to -inf"):
+        tp.exact(model)
 
 
 def test_a_model_takes_no_prior():

@@ -40,6 +40,8 @@ def find_block(layout: Layout, rows: Array, most_others: int, *, bounded: bool) 
 
     limits = np.isfinite([layout.low, layout.high]).sum(axis=0)
     eligible = (limits == 0) | ((limits == 2) & bounded)
+    for name, curved in layout.joint.curved.items():
+        eligible[layout.columns[name][curved]] = False
     wholes = [
         columns.tolist()
         for own in layout.parameters

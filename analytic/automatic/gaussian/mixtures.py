@@ -22,7 +22,21 @@ from truepost.cases.errors import AccuracyError
 from truepost.cases.validation import Array
 
 # Nodes for each piece, and pieces for each line. Each rule is the check of the next.
-RULES = ((14, 1), (18, 1), (24, 1), (32, 1), (42, 1), (32, 2), (32, 4), (32, 8), (32, 20), (32, 50), (32, 150))
+RULES = (
+    (14, 1),
+    (18, 1),
+    (24, 1),
+    (32, 1),
+    (42, 1),
+    (32, 2),
+    (32, 4),
+    (32, 8),
+    (32, 20),
+    (32, 50),
+    (32, 150),
+    (32, 500),
+    (32, 1500),
+)
 # Nodes times outputs, which bounds the memory.
 MAX_COMPONENTS = 40_000_000
 _TOLERANCE = 3e-8

@@ -41,9 +41,11 @@ def gauss_rule(solution: Solution, weights: Array, order: int, pieces: int, leas
     panels, lines = solution.panels, solution.lines
     scale = np.log(weights) - np.maximum(lines.log_mass, FLOOR)
     panels = panels[panels.log_mass + scale[panels.line] > np.log(least)]
-    cuts, own = pieces * (1 + order // 16), basis(panels.values.shape[1] - 1)
-    panel, part = counted(np.full(len(panels), cuts))
-    panels = panels[panel]
+    # Each piece needs several times as many fine points as it gets nodes.
+    own, counts = basis(panels.values.shape[1] - 1), np.bincount(panels.line)[panels.line]
+    cuts = np.ceil(pieces * (1 + order // 16) / np.maximum(counts / 6, 1)).astype(int)
+    panel, part = counted(cuts)
+    panels, cuts = panels[panel], cuts[panel, None]
     places = (part[:, None] + own.fine[:FINE_POINTS]) / cuts
     terms = np.exp(panels.log_density(places) + scale[panels.line, None]) * panels.slope(places)
     terms *= own.weights[:FINE_POINTS, 0] / cuts

@@ -113,6 +113,14 @@ def test_scores_are_exactly_normal_where_the_tables_are_rough():
     assert posterior.to_scores(posterior.from_scores(z)) == pytest.approx(z, abs=1e-7)
 
 
+def test_three_bits_that_are_only_pairwise_independent_fail():
+    density = tp.Density(lambda bits: np.zeros(len(bits)), [tp.Parameter("bits", 3, "integer", bounds=(0, 1))])
+    bits = np.random.default_rng(5).integers(2, size=(4, 1000, 3))
+    assert tp.check({"bits": bits}, density).verdict == "pass"
+    bits[..., 2] = bits[..., 0] ^ bits[..., 1]
+    assert "bits[1] and bits[2] move apart where bits[0] is high" in tp.check({"bits": bits}, density).reasons[0]
+
+
 def test_draws_past_a_moving_bound_fail_however_few():
     rng = np.random.default_rng(4)
     density = tp.Density(lambda x, y: np.where(x < y, 0, -np.inf), {"x": (0, 1), "y": (0, 1)})
