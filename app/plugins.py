@@ -35,6 +35,9 @@ class PythonFile:
         """What it defines."""
         module = sys.modules[_MODULE] = ModuleType(_MODULE)
         module.__file__ = str(self.path)
+        # As a script may, it can import the modules beside it. They come last, so they hide no library.
+        if str(self.path.parent) not in sys.path:
+            sys.path.append(str(self.path.parent))
         try:
             with redirect_stdout(sys.stderr):
                 exec(self.code, vars(module))

@@ -314,7 +314,8 @@ def _dependence(tests: Tests, level: float, whose: str) -> list[Finding]:
             way, shape = ("often", "an X") if mean > 0 else ("seldom", "a plus sign")
             detail = f"{label} and {other} are too {way} far out together, as in the shape of {shape}"
         case StatisticKind.TRIPLE:
-            detail = f"{other} move {'together' if mean > 0 else 'apart'} where {label} is high, and the other way where it is low"
+            way = "together" if mean > 0 else "apart"
+            detail = f"{other} move {way} where {label} is high, and the other way where it is low"
         case StatisticKind.NORM:
             # The norm's score moves by √(2d) for each unit of log spread.
             by = percent(abs(math.expm1(mean / math.sqrt(2 * len(pooled.labels)))))

@@ -12,7 +12,7 @@ from truepost.analytic.automatic.integrand import Integrand
 from truepost.analytic.automatic.lines.adaptive import Integration, Lines, Solution
 from truepost.analytic.automatic.lines.breaks import Samples
 from truepost.analytic.automatic.lines.trapezoid import Trapezoid
-from truepost.analytic.automatic.search import Modes
+from truepost.analytic.automatic.modes import Modes
 from truepost.analytic.automatic.survey import Survey
 from truepost.cases.validation import Array
 

@@ -50,7 +50,7 @@ class AutomaticPosterior(Posterior):
         scales = (at for at in quadrature.marginals if self._layout.low[at] == 0 and at not in self._layout.groups)
         self.scale = next((self._layout.labels[at] for at in scales if self._layout.high[at] != 1), None)
         if not self.error_bound <= MAX_ERROR:
-            raise AccuracyError(f"The posterior can be found only to {self.error_bound:.1g} sd, and not to 1e-6.")
+            raise AccuracyError(f"The posterior can be found only to {self.error_bound:.2g} sd, and not to 1e-6.")
 
     def _described(self) -> str:
         layout, block, chart = self._layout, self._solved.block, self._solved.quadrature.integrand.chart

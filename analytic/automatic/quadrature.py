@@ -4,7 +4,7 @@ That gives every marginal, and as many values of the evidence, which must agree.
 """
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import logsumexp
@@ -16,8 +16,8 @@ from truepost.analytic.automatic.lines.breaks import Samples
 from truepost.analytic.automatic.lines.panels import sum_by_line
 from truepost.analytic.automatic.lines.rules import gauss_rule
 from truepost.analytic.automatic.marginal import MAX_ERROR, LineMarginal
+from truepost.analytic.automatic.modes import NEGLIGIBLE, Modes, climb
 from truepost.analytic.automatic.nested import Nested, radius
-from truepost.analytic.automatic.search import NEGLIGIBLE, Modes, climb
 from truepost.analytic.automatic.survey import Survey
 from truepost.analytic.automatic.transport import STRIDES, Transport
 from truepost.cases.errors import AccuracyError
@@ -26,6 +26,8 @@ from truepost.cases.validation import Array
 
 TOLERANCE = 1e-7
 _ATTEMPTS = 4
+# What the slivers around breaks may hold, which no line counts.
+_LEAST_ERROR = 2e-9
 # Nodes of a rule that weigh less than this are left out.
 _LIGHTEST_NODE = 1e-17
 
@@ -33,10 +35,10 @@ _LIGHTEST_NODE = 1e-17
 class Quadrature:
     """`log_masses` are by state, and `error` is relative."""
 
-    def __init__(self, integrand: Integrand, modes: Modes) -> None:
+    def __init__(self, integrand: Integrand, modes: Modes, tolerance: float | None = None) -> None:
         # A first attempt leaves room to spare, so that a second is seldom needed; less where values are dear.
         dear = integrand.cost * 40**integrand.chart.dimension > 5e8
-        self.integrand, self.tolerance = integrand, TOLERANCE * (4 if dear else 1)
+        self.integrand, self.tolerance = integrand, tolerance or TOLERANCE * (4 if dear else 1)
         self.modes = modes[modes.log_mass > modes.log_mass.max() - NEGLIGIBLE]
         self.marginals: dict[int, LineMarginal] = {}
         self._rules, self._trusting = dict[tuple[int, int], tuple[Array, Array]](), True
@@ -55,6 +57,11 @@ class Quadrature:
     @property
     def log_evidence(self) -> float:
         return float(logsumexp(self.log_masses))
+
+    @cached_property
+    def tighter(self) -> "Quadrature":
+        """For a marginal that needs more of these weights than their own marginals do."""
+        return Quadrature(self.integrand, self.modes, self.tolerance / 10)
 
     @property
     def rough(self) -> bool:
@@ -90,7 +97,7 @@ class Quadrature:
         agreed = (gaps <= 3 * (errors + errors[best]) + self.tolerance).all()
         best, self._gap = 0 if agreed else best, float(gaps.max())
         self.nested, self._outer = charts[best], solutions[best]
-        self.log_masses[self.states], self.error = masses[best], float(max(errors[best], gaps.max()))
+        self.log_masses[self.states], self.error = masses[best], float(max(errors[best], gaps.max(), _LEAST_ERROR))
         if not agreed:
             # A small gap is a smooth line that fooled the trapezoid rule, and a large one mass that was missed.
             if gaps.max() > 1e-4 or not self._trusting:
@@ -110,7 +117,7 @@ class Quadrature:
         if max(bound, self.error) <= MAX_ERROR:
             return None
         self.tolerance /= float(np.clip(4 * bound / MAX_ERROR, 5, 30))
-        problem = f"The marginal of {layout.labels[worst]} can be found only to {bound:.1g} sd, and not to 1e-6."
+        problem = f"The marginal of {layout.labels[worst]} can be found only to {bound:.2g} sd, and not to 1e-6."
         if not bound < 1e-3:
             raise AccuracyError(f"{problem} Its density is too rough, or part of its mass is beyond double precision.")
         return problem

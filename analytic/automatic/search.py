@@ -1,164 +1,18 @@
-"""Finds where the mass is: Newton's method from many starts at once, with no gradient and in any units."""
-
-from dataclasses import dataclass
-from itertools import combinations
+"""Finds where the mass is: climbs from many starts, then scans each axis through the main mode."""
 
 import numpy as np
-from scipy.special import softmax
 
-from truepost.analytic.automatic.integrand import Integrand
-from truepost.analytic.automatic.lines.panels import Rows, counted
+from truepost.analytic.automatic.integrand import OVERHEAD, Integrand
+from truepost.analytic.automatic.lines.panels import counted
+from truepost.analytic.automatic.modes import Modes, climb
+from truepost.cases.errors import AccuracyError
 from truepost.cases.validation import Array
 
-MAX_STEPS, _RESHAPINGS = 80, 12
-# A climb on a plateau or at a wall never settles on a curvature, and ends after so many steps with no gain.
-_PATIENCE = 14
-_STEP_LENGTHS = np.array([30, 4, 1, 0.3, 0.03])
-# A mode lighter than the heaviest by this much in the logarithm is left out. Laplace's estimate of a mass may be
-# off by a few, and marginals reach down to e^−35.
-NEGLIGIBLE = 50
-
-
-@dataclass
-class Modes(Rows):
-    """Local maxima, each with a normal approximation."""
-
-    state: Array
-    u: Array
-    value: Array
-    axes: Array
-    """Its columns are steps of one sd, and `axes @ axes.T` is the covariance."""
-
-    @property
-    def log_mass(self) -> Array:
-        return np.asarray(self.value + np.linalg.slogdet(self.axes)[1])
-
-    def distinct(self, radius: float = 2.0) -> "Modes":
-        """Without those that a higher one of the same state stands for."""
-        left, kept = self[np.lexsort([-self.value, self.state])], []
-        while len(left):
-            first = np.searchsorted(left.state, left.state)
-            kept.append(left[np.unique(first)])
-            inverse = np.linalg.inv(left.axes[first])
-            distance = np.linalg.norm(inverse @ (left.u - left.u[first])[..., None], axis=(1, 2))
-            # A mode that is much wider or narrower than the one it lies in holds mass of its own.
-            ratios = np.linalg.svd(inverse @ left.axes, compute_uv=False)
-            unlike = (ratios > 8).any(axis=1) | (ratios < 1 / 8).any(axis=1)
-            left = left[(distance > radius) | unlike]
-        return Modes.joined(kept or [self])
-
-    def in_chart(self, old: Integrand, new: Integrand) -> "Modes":
-        if (order := new.chart.order_in(old.chart)) is not None:
-            return Modes(self.state, self.u[:, order], self.value, self.axes[:, order])
-        count, size = self.u.shape
-        steps = 1e-3 * np.concatenate([np.zeros((count, 1, size)), self.axes.transpose(0, 2, 1)], axis=1)
-        rows = old.rows(np.repeat(self.state, size + 1), (self.u[:, None] + steps).reshape(count * (size + 1), size))[0]
-        u = new.chart.coordinates(rows).reshape(count, size + 1, size)
-        axes = 1e3 * (u[:, 1:] - u[:, :1]).transpose(0, 2, 1)
-        moved = Modes(self.state, u[:, 0], new(self.state, u[:, 0])[0], axes)
-        return moved[np.isfinite(moved.log_mass)]
-
-
-def climb(integrand: Integrand, state: Array, u: Array, axes: Array | None = None, *, stay: bool = False) -> Modes:
-    """Differences are taken over steps of half an sd, so that a kink shows as a curvature.
-
-    With `stay`, the points stay where they are, and only the curvature there is found.
-    """
-    size = u.shape[1]
-    unit, pairs = np.eye(size), np.array(list(combinations(range(size), 2)), int).reshape(-1, 2)
-    stencil = np.vstack([unit, unit[pairs].sum(axis=1)])
-    axes = np.tile(0.1 * unit, (len(u), 1, 1)) if axes is None else axes
-    start = Modes(state, u.copy(), integrand(state, u)[0], axes)
-    going, done = start[start.value > -np.inf], []
-    stalls = np.zeros(len(going))
-
-    def tried(steps: Array) -> tuple[Array, Array]:
-        points = going.u[:, None] + steps @ going.axes.transpose(0, 2, 1)
-        values = integrand(np.repeat(going.state, points.shape[1]), points.reshape(-1, size))[0]
-        return points, values.reshape(points.shape[:2])
-
-    for _ in range(MAX_STEPS if size else 0):
-        if not len(going):
-            break
-        # Far below the mode the values are so large that a short step would be lost in their rounding.
-        step = np.maximum(0.5, 1e-5 * np.sqrt(np.abs(going.value)))[:, None]
-        near, heights = tried(step[..., None] * np.vstack([stencil, -stencil]))
-        up, down = np.split(np.maximum(heights - going.value[:, None], -1e6 * step**2), 2, axis=1)
-        # At a wall the density is mirrored, and only its fall away from the wall sets the scale.
-        walled = [own == -np.inf for own in np.split(heights, 2, axis=1)]
-        up, down = np.where(walled[0], -np.abs(down), up), np.where(walled[1], -np.abs(up), down)
-        up, down = (np.where(walled[0] & walled[1], -8 * step**2, own) for own in (up, down))
-        bends = -(up + down) / step**2
-        hessian = bends[:, :size, None] * unit
-        across = (bends[:, size:] - bends[:, pairs].sum(axis=2)) / 2 * ~(walled[0] | walled[1]).any(axis=1)[:, None]
-        hessian[:, pairs[:, 0], pairs[:, 1]] = hessian[:, pairs[:, 1], pairs[:, 0]] = across
-        curvatures, turn = np.linalg.eigh(hessian)
-        curvatures = np.maximum(np.abs(curvatures), 1e-2)
-        newton = (
-            (turn / curvatures[:, None]) @ turn.transpose(0, 2, 1) @ ((up - down)[:, :size] / (2 * step))[..., None]
-        )
-        far, further = tried(_STEP_LENGTHS[:, None] * newton.transpose(0, 2, 1))
-        points, values = np.hstack([near, far]), np.hstack([heights, further])
-        best = np.arange(len(going)), np.argmax(values, axis=1)
-        gain = np.zeros(len(going)) if stay else values[best] - going.value
-        going.u[gain > 0], going.value[gain > 0] = points[best][gain > 0], values[best][gain > 0]
-        stalls = np.where(gain > 0.02, 0, stalls + 1)
-        stretch = np.minimum(curvatures, 1e4) ** (-0.5 / np.maximum(stalls - 7, 1))[:, None]
-        going.axes = going.axes @ turn * stretch[:, None]
-        steady = (stalls > 0) & (np.abs(np.log(curvatures)) < 0.7).all(axis=1)
-        over = steady | (stay & (stalls > 5)) | (stalls >= _PATIENCE) | ~(conditioning(going.axes) < 1e11)
-        done.append(going[over])
-        # A climb that has come within an sd of a mode already found would only find it again.
-        found = Modes.joined(done)
-        left = ~over & ~_arrived(going, found)
-        going, stalls = going[left], stalls[left]
-    found = Modes.joined([*done, going])
-    found = found[np.isfinite(found.log_mass)].distinct()
-    return found if stay or not size else _reshaped(integrand, found)
-
-
-def _reshaped(integrand: Integrand, modes: Modes) -> Modes:
-    """At a step or on a plateau, differences give axes that mean nothing. Such a mode takes the moments around it."""
-    count, size = modes.u.shape
-    steps = np.hstack(
-        [modes.axes.transpose(0, 2, 1), np.eye(size) / np.linalg.norm(np.linalg.inv(modes.axes), axis=1)[:, None]]
-    )
-    points = modes.u[:, None] + 3 * np.hstack([steps, -steps])
-    values = integrand(np.repeat(modes.state, 4 * size), points.reshape(-1, size))[0].reshape(count, 4 * size)
-    flat = (values > modes.value[:, None] - 0.7).any(axis=1) & (conditioning(modes.axes) < 1e9)
-    rough, rng, draws = modes[flat], np.random.default_rng(0), 50 * size
-    for _ in range(_RESHAPINGS if flat.any() else 0):
-        z = 2 * rng.standard_normal((draws, size))
-        points = rough.u[:, None] + z @ rough.axes.transpose(0, 2, 1)
-        logs = integrand(np.repeat(rough.state, draws), points.reshape(-1, size))[0].reshape(-1, draws)
-        # Tempered, so that no one draw decides.
-        logs = np.maximum(logs - np.maximum(logs.max(axis=1, keepdims=True), -1e300), -1e9) + (z**2).sum(axis=1) / 8
-        weights = softmax(
-            logs * np.minimum(4 / np.abs(np.diff(np.quantile(logs, [0.9, 1], axis=1), axis=0)).T, 1), axis=1
-        )
-        mean = weights @ z
-        spread = np.einsum("md,di,dj->mij", weights, z, z) - mean[:, :, None] * mean[:, None]
-        u = rough.u + (rough.axes @ mean[..., None])[..., 0]
-        inside = (value := integrand(rough.state, u)[0]) > rough.value - 3 * size
-        rough.u[inside], rough.value[inside] = u[inside], value[inside]
-        rough.axes = rough.axes @ np.linalg.cholesky(0.8 * spread + 0.2 * np.eye(size))
-        rough = rough.distinct()
-    return Modes.joined([modes[~flat], rough]).distinct()
-
-
-def conditioning(axes: Array) -> Array:
-    """The condition number of the correlations' square root."""
-    scaled = np.nan_to_num(axes / np.linalg.norm(axes, axis=2, keepdims=True))
-    return np.asarray(np.linalg.cond(scaled)) if axes.size else np.ones(len(axes))
-
-
-def _arrived(going: Modes, found: Modes) -> Array:
-    if not len(found):
-        return np.zeros(len(going), bool)
-    found = found[np.lexsort([-found.value, found.state])]
-    top = found[np.minimum(np.searchsorted(found.state, going.state), len(found) - 1)]
-    distance = np.linalg.norm(np.linalg.pinv(top.axes, rcond=0) @ (going.u - top.u)[..., None], axis=(1, 2))
-    return np.asarray((top.state == going.state) & (distance < 1) & (going.value <= top.value))
+# What a scan may spend on resolving a rugged density, and on climbing its peaks.
+_SCAN_WORK, _CLIMB_WORK = 3e8, 4e6
+# Turns of the density that are fewer points apart than this may hide others between them.
+_POINTS_FOR_A_TURN = 4
+_SCANS = 4
 
 
 def find_modes(integrand: Integrand, candidates: Array, climbs: int, rng: np.random.Generator) -> Modes:
@@ -180,28 +34,53 @@ def find_modes(integrand: Integrand, candidates: Array, climbs: int, rng: np.ran
             break
         best = others[np.argmax(values[better], axis=1)]
         found = Modes.joined([found, climb(integrand, better, best.u, best.axes)]).distinct()
-    if len(found) and size:
-        peaks = _peaks_along_axes(integrand, found[[np.argmax(found.log_mass)]], candidates, climbs)
-        found = Modes.joined([found, peaks]).distinct()
+    for _ in range(_SCANS if len(found) and size else 0):
+        top = found[[np.argmax(found.log_mass)]]
+        found = Modes.joined([found, *(_along(integrand, top, candidates[:, axis], axis) for axis in range(size))])
+        if (found := found.distinct()).log_mass.max() < top.log_mass[0] + 1:
+            break
     return found
 
 
-def _peaks_along_axes(integrand: Integrand, top: Modes, candidates: Array, climbs: int) -> Modes:
-    """Move one coordinate of the main mode at a time. Draws of the prior then show its spikes, however narrow."""
-    size, found = candidates.shape[1], []
-    for axis in range(size):
-        around = top.u[0, axis] + np.linalg.norm(top.axes[0, axis]) * np.linspace(-8, 8, len(candidates) // 2 | 1)
-        points = np.tile(top.u, (len(u := np.union1d(candidates[:, axis], around)), 1))
-        points[:, axis] = u
-        values = integrand(np.repeat(top.state, len(u)), points)[0]
-        # A spike on a slope is no maximum among far neighbours, but it stands above the line between them.
-        chord = (values[:-2] * np.diff(u)[1:] + values[2:] * np.diff(u)[:-1]) / (u[2:] - u[:-2])
-        bend = (np.diff(u)[1:] * np.diff(u)[:-1]) * np.linalg.norm(np.linalg.inv(top.axes[0])[:, axis]) ** 2
-        above = (values[1:-1] - chord > 10 * bend + 1e-3) | (values[1:-1] > np.maximum(values[:-2], values[2:]))
-        peaks = 1 + np.flatnonzero(above & np.isfinite(chord) & (np.abs(u[1:-1] - top.u[0, axis]) > 0))
-        peaks = peaks[np.argsort(-values[peaks])[:climbs]]
-        axes = np.tile(np.diag(1 / np.linalg.norm(np.linalg.inv(top.axes[0]), axis=0)), (len(peaks), 1, 1))
-        axes[:, axis, axis] = np.minimum(np.diff(u)[peaks - 1], np.diff(u)[peaks])
-        found.append((points[peaks], axes))
-    points, axes = map(np.concatenate, zip(*found, strict=True))
-    return climb(integrand, np.repeat(top.state, len(points)), points, axes)
+def _along(integrand: Integrand, top: Modes, candidates: Array, axis: int) -> Modes:
+    """Draws of the prior show its spikes, however narrow. Where peaks crowd, as over a period, points are added."""
+    spreads = 1 / np.linalg.norm(np.linalg.inv(top.axes[0]), axis=0)
+    around = top.u[0, axis] + np.linalg.norm(top.axes[0, axis]) * np.linspace(-8, 8, len(candidates) // 2 | 1)
+    u, values, errors, new = np.empty(0), np.empty(0), np.empty(0), np.union1d(candidates, around)
+
+    def points(at: Array) -> Array:
+        return np.where(np.arange(len(spreads)) == axis, at[:, None], top.u)
+
+    while new.size:
+        if (len(u) + len(new)) * (integrand.cost + OVERHEAD) > _SCAN_WORK and u.size:
+            raise _too_rugged(integrand, axis)
+        found = integrand(np.repeat(top.state, len(new)), points(new))
+        u, order = np.unique(np.append(u, new), return_index=True)
+        values, errors = np.append(values, found[0])[order], np.append(errors, found[1])[order]
+        # Far below the mode, small ripples are rounding or of no account.
+        noise = 100 * errors + 1e-3 * (1 + np.abs(top.value - values))
+        rises = np.where(np.abs(np.diff(values)) > np.minimum(noise[1:], noise[:-1]), np.sign(np.diff(values)), 0)
+        sure = np.flatnonzero(rises * np.isfinite(np.diff(values)))
+        turns = sure[1:][np.diff(rises[sure]) != 0]
+        crowded = turns[1:-1][(turns[2:] - turns[:-2] < 2 * _POINTS_FOR_A_TURN)]
+        gaps = np.unique(np.clip(crowded[:, None] + np.arange(-5, 5), 0, len(u) - 2))
+        new = np.setdiff1d(u[gaps, None] + np.diff(u)[gaps, None] * np.array([0.31, 0.67]), u)
+    # A spike on a slope is no maximum among far neighbours, but it stands above the line between them.
+    steps = np.diff(u)
+    chord = (values[:-2] * steps[1:] + values[2:] * steps[:-1]) / (u[2:] - u[:-2])
+    spikes = values[1:-1] - chord > 10 * steps[1:] * steps[:-1] / spreads[axis] ** 2 + noise[1:-1]
+    peaks = values[1:-1] > np.maximum(values[:-2], values[2:]) + 100 * errors[1:-1] + 1e-6 * noise[1:-1]
+    peaks = 1 + np.flatnonzero((spikes & np.isfinite(chord)) | peaks)
+    peaks = peaks[np.abs(u[peaks] - top.u[0, axis]) > np.minimum(0.02 * spreads[axis], steps[peaks])]
+    most = max(int(_CLIMB_WORK / (integrand.cost + OVERHEAD) / len(spreads) ** 2), 12)
+    peaks = peaks[np.argsort(-values[peaks])]
+    if len(peaks) > most and values[peaks[most]] > top.value[0] - 20:
+        raise _too_rugged(integrand, axis)
+    axes = np.tile(np.diag(spreads), (len(peaks := peaks[:most]), 1, 1))
+    axes[:, axis, axis] = np.minimum(steps[peaks - 1], steps[peaks])
+    return climb(integrand, np.repeat(top.state, len(peaks)), points(u[peaks]), axes)
+
+
+def _too_rugged(integrand: Integrand, axis: int) -> AccuracyError:
+    label = integrand.layout.labels[integrand.chart.free[axis]]
+    return AccuracyError(f"The density has too many peaks along {label} to be sure of them all, or is noise there.")

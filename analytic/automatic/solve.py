@@ -14,8 +14,9 @@ from truepost.analytic.automatic.gaussian.proof import NotGaussianError, prove
 from truepost.analytic.automatic.integrand import Integrand
 from truepost.analytic.automatic.layout import Layout
 from truepost.analytic.automatic.lines.panels import sum_by_line
+from truepost.analytic.automatic.modes import Modes, climb
 from truepost.analytic.automatic.quadrature import Quadrature
-from truepost.analytic.automatic.search import Modes, climb, find_modes
+from truepost.analytic.automatic.search import find_modes
 from truepost.analytic.automatic.soundness import noise_of, refuse_improper
 from truepost.analytic.automatic.starts import count_for, starting_rows, with_density
 from truepost.analytic.automatic.states import MAX_MASS_AT_AN_END, Box
@@ -59,7 +60,8 @@ def solve(layout: Layout, extra: Array) -> Solved:
         usable = probes = _inside_the_support(layout, rows, box, rng)
     outside = np.flatnonzero(layout.free & ~layout.integer)
     # A block that fails its proof leaves rows from the bulk, which tell its variables apart better than the starts.
-    for _ in range(2 if len(usable) > 1 else 0):
+    # A bare function of a few parameters goes to quadrature, which sees narrower features than a proof does.
+    for _ in range(2 if len(usable) > 1 and (count > 3 or layout.joint.curved or layout.joint.gradient) else 0):
         columns = find_block(layout, probes, MAX_BESIDE_A_BLOCK, bounded=False)
         if count > MAX_CONTINUOUS and len(np.setdiff1d(outside, columns)) > MAX_BESIDE_A_BLOCK:
             columns = find_block(layout, probes, MAX_BESIDE_A_BLOCK, bounded=True)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from truepost.analytic.automatic.integrand import Integrand
-from truepost.analytic.automatic.search import Modes, conditioning
+from truepost.analytic.automatic.modes import Modes, conditioning
 from truepost.cases.errors import AccuracyError, ImproperPosteriorError, listed
 from truepost.cases.validation import Array
 

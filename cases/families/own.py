@@ -182,7 +182,7 @@ class Density(OwnDensity):
         }
         try:
             values = np.asarray(self.log_density(**arguments), float) if count else np.empty(0)
-        except (ValueError, TypeError) as problem:
+        except (ValueError, TypeError, IndexError) as problem:
             raise InputError(
                 f"{_BATCHED} On a batch of {count} it raised {type(problem).__name__}: {problem}"
             ) from problem

@@ -13,7 +13,6 @@ from scipy.special import ndtr
 
 from truepost.analytic.core import PosteriorCore, score_between
 from truepost.analytic.distributions.base import Marginal
-from truepost.cases.errors import AccuracyError
 from truepost.cases.validation import Array
 
 BIN_WIDTH = 0.1

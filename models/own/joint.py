@@ -63,6 +63,7 @@ class _Graph:
         sizes = [max(own.shape) + own.size // 10 * (own.ndim > 1) for own in arrays]
         largest = max([*sizes, *(own.size for own in self.draws.start.values())])
         self.cost = 10 + largest * (5 if has_loop([self._logp]) else 1)
+        self._draws_for_support = int(np.clip(1e6 / sum(own.size for own in self.draws.start.values()), 200, 8000))
         self.curved = curved_entries(self._logp, self._values)
         self._functions: dict[Any, Callable[..., list[Array]]] = {}
 
@@ -99,7 +100,9 @@ class _Graph:
     def parameter(self, variable: Any) -> Parameter:
         shape = self._values[variable.name].type.shape
         if variable.dtype.startswith("float"):
-            domain, bounds = continuous_support(self._model, variable, shape)
+            domain, bounds = continuous_support(
+                self._model, variable, self.draws(self._draws_for_support)[variable.name]
+            )
             return self._declared(variable.name, shape, domain=domain, bounds=bounds)
         draws, own_term = self.draws(40), self._function([as_sampled(self._frozen(self._terms[variable]))])
 

@@ -20,11 +20,16 @@ class PriorDraws:
     """A variable that can't be drawn, such as a flat one, keeps its starting value."""
 
     def __init__(self, model: pm.Model) -> None:
-        self._variables = list(model.free_RVs)
+        self._variables, self._count, self._kept = list(model.free_RVs), 0, dict[str, Array]()
         with np.errstate(all="ignore"):
             self.start = make_initial_point_fn(model=model, jitter_rvs=set(), return_transformed=False)(0)
 
     def __call__(self, count: int) -> dict[str, Array]:
+        if count > self._count:
+            self._count, self._kept = count, self._fresh(count)
+        return {name: values[:count] for name, values in self._kept.items()}
+
+    def _fresh(self, count: int) -> dict[str, Array]:
         found: dict[str, Array] = {}
         for seed, variable in enumerate(self._variables):
             start = np.asarray(self.start[variable.name], float)

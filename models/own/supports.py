@@ -7,7 +7,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions import transforms
-from pymc.logprob.transforms import CircularTransform, IntervalTransform, SimplexTransform
+from pymc.logprob.transforms import (
+    CircularTransform,
+    IntervalTransform,
+    LogOddsTransform,
+    LogTransform,
+    SimplexTransform,
+)
 from pytensor.graph import ancestors
 
 from truepost.cases.errors import ReachError
@@ -16,6 +22,12 @@ from truepost.cases.validation import Array
 from truepost.models.batching import NUMPY
 
 _HUGE = 1e300
+# Known here, so that a fault in one of these transforms can't move the exact side too.
+_RANGES: dict[type, list[Any]] = {
+    LogTransform: [0.0, None],
+    transforms.LogExpM1: [0.0, None],
+    LogOddsTransform: [0.0, 1.0],
+}
 _OFFSETS = np.append(np.arange(64), 2.0 ** np.arange(6, 41))
 
 
@@ -25,9 +37,10 @@ def steps_of(transform: Any) -> list[Any]:
     return [] if transform is None else [transform]
 
 
-def continuous_support(model: pm.Model, variable: Any, shape: tuple[int, ...]) -> tuple[Domain, tuple[Any, Any]]:
-    """What its transform lets a sampler reach. A bound that other parameters set is left for the density to show."""
-    steps, domain = steps_of(model.rvs_to_transforms[variable]), Domain.REAL
+def continuous_support(model: pm.Model, variable: Any, draws: Array) -> tuple[Domain, tuple[Any, Any]]:
+    """What its transform is meant to reach. A bound that other parameters set is left for the density to show."""
+    steps, domain, shape = steps_of(model.rvs_to_transforms[variable]), Domain.REAL, draws.shape[1:]
+    _refuse_point_masses(model, variable, draws)
     kinds = [type(step) for step in steps]
     if kinds == [SimplexTransform] or (not steps and isinstance(variable.owner.op, pm.Dirichlet)):
         return Domain.SIMPLEX, (None, None)
@@ -43,14 +56,49 @@ def continuous_support(model: pm.Model, variable: Any, shape: tuple[int, ...]) -
         if getattr(step, "ndim_supp", 0) or isinstance(step, SimplexTransform | transforms.CholeskyCovPacked):
             raise ReachError(f"{variable.name} has the constraint {step.name!r}, which quadrature has no map for")
         low, high = _image(model, variable, step, low, high)
+    # Users restrict a prior on purpose with PyMC's own transforms. Any other cut is a fault, which must not be followed.
+    if steps and (_is_default(variable, steps) or not all(type(own).__module__.startswith("pymc") for own in steps)):
+        low, high = (
+            np.where((draws < low).any(axis=0), -np.inf, low),
+            np.where((draws > high).any(axis=0), np.inf, high),
+        )
     if domain is Domain.ORDERED and (np.ptp(low, axis=-1) > 0).any() | (np.ptp(high, axis=-1) > 0).any():
         raise ReachError(f"the entries of the ordered {variable.name} have different bounds")
     return domain if domain is Domain.ORDERED or np.isinf([low, high]).all() else Domain.INTERVAL, (low, high)
 
 
+def _is_default(variable: Any, steps: list[Any]) -> bool:
+    with pm.Model(model=None) as other:
+        usual = other.rvs_to_transforms[other.register_rv(variable.owner.clone().outputs[variable.index], "copy")]
+    if list(map(type, steps_of(usual))) != list(map(type, steps)):
+        return False
+    return not isinstance(usual, IntervalTransform) or usual.args_fn.__code__ is steps[0].args_fn.__code__
+
+
+def _refuse_point_masses(model: pm.Model, variable: Any, draws: Array) -> None:
+    parts = ancestors([variable], blockers=[own for own in model.basic_RVs if own is not variable])
+    ops = [own.owner.op for own in parts if own.owner and (own is variable or own not in model.basic_RVs)]
+    if any(isinstance(op, pm.Censored | pm.DiracDelta) or "Hurdle" in type(op).__name__ for op in ops) or _repeats(
+        draws
+    ):
+        raise ReachError(f"the continuous parameter {variable.name} has a point mass, which has no density")
+
+
+def _repeats(draws: Array) -> bool:
+    """Whether one value stands out among the first entry's, other than by underflow, which has close neighbours."""
+    values, counts = np.unique(draws[1:].reshape(len(draws) - 1, -1)[:, 0], return_counts=True)
+    atom = values[np.argmax(counts)]
+    alone = np.count_nonzero(np.abs(values - atom) <= 1e-9 * abs(atom) + 1e-30) == 1
+    return bool(
+        len(values) > 2 and counts.max() > 4 * np.median(counts) and alone and np.isfinite(atom) and abs(atom) < 1e100
+    )
+
+
 def _image(model: pm.Model, variable: Any, step: Any, low: Array, high: Array) -> tuple[Array, Array]:
     inputs = variable.owner.inputs
-    if isinstance(step, IntervalTransform) and np.isinf([low, high]).all():
+    if type(step) in _RANGES and np.isinf([low, high]).all():
+        ends = _RANGES[type(step)]
+    elif isinstance(step, IntervalTransform) and np.isinf([low, high]).all():
         ends = list(step.args_fn(*inputs))
     else:
         ends = [step.backward(pt.as_tensor(np.clip(end, -_HUGE, _HUGE)), *inputs) for end in (low, high)]

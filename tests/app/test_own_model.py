@@ -106,6 +106,28 @@ def test_a_missing_jacobian_in_pymc_is_caught(monkeypatch):
     assert density_of(tp.Case(counts())).agrees is False
 
 
+def test_a_transform_that_misses_part_of_the_support_does_not_move_the_exact_side(monkeypatch):
+    monkeypatch.setattr(LogTransform, "backward", lambda self, value, *inputs: pm.math.exp(value) + 0.3)
+    with pm.Model() as model:
+        pm.Exponential("x", 1)
+    assert tp.exact(model)["x"].mean() == pytest.approx(1)
+    assert density_of(tp.Case(model)).agrees is False
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        lambda: pm.Censored("x", pm.Normal.dist(), lower=0),
+        lambda: pm.CustomDist("x", logp=lambda x: -(x**2), random=lambda rng, size: rng.normal(size=size).clip(-1)),
+    ],
+)
+def test_a_parameter_with_a_point_mass_is_refused(prior):
+    with pm.Model() as model:
+        prior()
+    with pytest.raises(tp.ReachError, match="point mass"):
+        tp.exact(model)
+
+
 def test_a_wall_in_a_large_block_is_not_integrated_over():
     with pm.Model() as model:
         pm.Potential("wall", pm.math.switch(pm.Normal("x", shape=8).sum() < 11, 0, -np.inf))

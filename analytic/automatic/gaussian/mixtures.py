@@ -83,25 +83,40 @@ class _Mixture:
 def mixture_marginals(quadrature: Quadrature, block: Block, sums: Sums, count: int) -> list[LineMarginal]:
     """The rule over the other parameters is refined until every output's marginal stops changing."""
     found: dict[int, LineMarginal] = {}
-    coarse = None
+    for tighter in (False, True):
+        _refine(quadrature.tighter if tighter else quadrature, block, sums, count, found)
+        if len(found) == count:
+            return [found[at] for at in range(count)]
+    raise _too_fast()
+
+
+def _refine(quadrature: Quadrature, block: Block, sums: Sums, count: int, found: dict[int, LineMarginal]) -> None:
+    """Adds to `found` until it is whole, or until finer rules stop helping because the weights' own error is all."""
+    coarse, before = None, math.inf
     for order, pieces in RULES:
         rows, weights = quadrature.rule(order, pieces)
         if len(rows) * (count + 100) > MAX_COMPONENTS:
             break
         fine = _mixture(quadrature, block, sums, rows, weights, count)
         if coarse is not None:
-            left = np.setdiff1d(np.arange(count), list(found))
+            left, worst = np.setdiff1d(np.arange(count), list(found)), 0.0
             # A few outputs show whether the rule is near enough to be worth trying on all.
-            for outputs in np.split(left[np.argsort(-_change(fine, coarse, left))], [2]):
-                marginals = _marginals(fine, coarse, outputs, quadrature) if outputs.size else []
-                good = {at: own for at, own in zip(outputs, marginals, strict=True) if _accurate(own, pieces > 3)}
+            for outputs in filter(len, np.split(left[np.argsort(-_change(fine, coarse, left))], [2])):
+                marginals = dict(zip(outputs, _marginals(fine, coarse, outputs, quadrature), strict=True))
+                good = {at: own for at, own in marginals.items() if _accurate(own, pieces > 3)}
                 found |= good
+                worst = max(worst, *(own.error_bound for own in marginals.values()))
                 if not good:
                     break
-            if len(found) == count:
-                return [found[at] for at in range(count)]
+            if len(found) == count or (MAX_ERROR < worst < 20 * MAX_ERROR and abs(worst / before - 1) < 0.1):
+                return
+            before = worst
         coarse = fine
-    raise AccuracyError("The Gaussian block moves too fast with the other parameters for its marginals to reach 1e-6.")
+    raise _too_fast()
+
+
+def _too_fast() -> AccuracyError:
+    return AccuracyError("The Gaussian block moves too fast with the other parameters for its marginals to reach 1e-6.")
 
 
 def _accurate(marginal: LineMarginal, lenient: bool) -> bool:

@@ -230,7 +230,9 @@ class Integration:
         reach = np.abs(spans.low - centre[own.line])
         reach /= np.maximum(total[own.line] - level - np.log(reach), 0.01) / 2
         error = np.where(unknown, reach / (spans.high - spans.low), np.minimum(found.roughness[sharp], 1))
-        return orders, self._settled(spans, np.column_stack([level, level]), error, own)
+        return orders, self._settled(
+            spans, np.where(ends.values > level[:, None] - 1, ends.values, level[:, None]), error, own
+        )
 
 
 class _Tails:

@@ -67,7 +67,7 @@ def locate(
     """
     found = Brackets(start.copy(), end.copy(), np.zeros(len(spans)))
     ends = near.columns(np.zeros((len(spans), 2), int))
-    going = np.arange(len(spans))
+    going, before = np.arange(len(spans)), np.zeros(len(spans))
     for turn in range(_MAX_ROUNDS):
         places = found.start[going, None] + (found.end - found.start)[going, None] * _PLACES
         u = spans[going].at(places)
@@ -80,12 +80,14 @@ def locate(
         edge = steps.max(axis=1) > -np.inf
         pair[edge] = np.argmax(steps[edge], axis=1)[:, None] + [0, 1]
         roughness = np.where(edge, 1, differences.max(axis=1))
-        smooth = ~edge & (_SMOOTH_FALL * roughness <= found.roughness[going])
+        smooth = ~edge & (_SMOOTH_FALL * roughness <= before[going])
+        before[going] = roughness
+        bend = np.where(edge, 1, np.maximum(roughness, 2 * np.abs(np.diff(near.values, 2)).max(axis=1)))
         smooth |= ~edge & (roughness < 8 * np.median(near.errors, axis=1))
         found.start[going], found.end[going] = np.take_along_axis(places, pair, axis=1).T
         ends[going] = latest = near.columns(pair)
         width = latest.u[:, 1] - latest.u[:, 0]
-        doubt = latest.values.max(axis=1) + np.log(width * np.minimum(roughness, 1))
+        doubt = latest.values.max(axis=1) + np.log(width * np.minimum(bend, 1))
         # An inner line may only have lost track of a thin support. Short steps let it follow.
         tight = (doubt < log_slack[going]) & (~edge | (turn >= 3 * bool(near.hints.size)))
         # Where values stop being known, all that lies beyond is in doubt, unless the density has fallen to nothing.
@@ -95,7 +97,7 @@ def locate(
         )
         tight |= width < 32 * np.spacing(np.abs(latest.u).max(axis=1))
         smooth |= ~edge & ((found.end[going] < _AT_THE_END) | (found.start[going] > 1 - _AT_THE_END))
-        found.roughness[going] = np.where(smooth, np.nan, roughness)
+        found.roughness[going] = np.where(smooth, np.nan, bend)
         near, going = near[~(smooth | tight)], going[~(smooth | tight)]
         if not going.size:
             break

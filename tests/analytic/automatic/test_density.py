@@ -55,6 +55,27 @@ def test_a_slanted_kink():
     assert posterior.log_evidence == pytest.approx(np.log(2), abs=posterior.error_bound)
 
 
+@pytest.mark.parametrize("y", np.linspace(0, 7, 15))
+def test_a_kink_anywhere_from_the_mode_to_a_far_tail(y):
+    posterior = tp.exact(tp.Density(lambda x: -np.abs(x) - (x - y) ** 2 / 2, {"x": None}))
+    sides = np.exp([y, -y]) * special.ndtr([-y - 1, y - 1])
+    assert posterior["x"].mean() == pytest.approx(y - np.diff(sides)[0] / sides.sum(), abs=posterior.error_bound)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_one_true_period_among_a_thousand_peaks(seed):
+    rng = np.random.default_rng(seed)
+    time, period = rng.uniform(0, 1000, 60), rng.uniform(1, 2)
+    y = rng.normal(np.sin(2 * np.pi * time / period), 0.3)
+
+    def log_density(p):
+        return -((y - np.sin(2 * np.pi * time / p[:, None])) ** 2).sum(axis=1) / (2 * 0.3**2)
+
+    grid = period + np.linspace(-1e-3, 1e-3, 4001)
+    posterior = tp.exact(tp.Density(log_density, {"p": (1, 100)}))
+    assert posterior["p"].mean() == pytest.approx(special.softmax(log_density(grid)) @ grid, abs=1e-10)
+
+
 def test_a_narrow_hole_is_left_out():
     density = tp.Density(lambda x: np.where(np.abs(x - 0.7) < 0.02, -np.inf, stats.norm.logpdf(x)), {"x": None})
     assert tp.exact(density).log_evidence == pytest.approx(np.log1p(special.ndtr(0.68) - special.ndtr(0.72)), abs=1e-7)
