@@ -31,6 +31,10 @@ def refuse_improper(integrand: Integrand, modes: Modes, rng: np.random.Generator
     # A coordinate with a bound is a logarithm already. It starts from 0, in case the climb has run away.
     distances = np.where(((directions != 0) @ bounded)[:, None], _LOG_DISTANCES, _DISTANCES)
     points = np.where(bounded & (directions != 0), 0, top.u)[:, None]
+    # So may one with no bound be, if the climb has ended where its values stop being known.
+    lost = np.isinf(integrand(np.repeat(top.state, 2 * size), top.u + _DISTANCES[2] * along)[1])
+    lost = np.flatnonzero(lost & (np.abs(top.u[0]) < _LOG_DISTANCES[-1])[np.arange(2 * size) % size])
+    directions[lost], distances[lost], points[lost, 0, lost % size] = np.sign(along[lost]), _LOG_DISTANCES, 0
     points = points + distances[..., None] * directions[:, None]
     found = integrand(np.repeat(top.state, distances.size), points.reshape(-1, size))
     for direction, steps, sizes, values, errors in zip(

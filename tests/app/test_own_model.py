@@ -156,9 +156,10 @@ def test_one_entry_of_a_vector_may_be_the_scale_of_the_others():
     assert tp.exact(model).method.startswith("quadrature over x[0];")
 
 
-def test_a_plateau_that_only_underflow_ends_is_improper():
+@pytest.mark.parametrize(("mean", "step"), [(lambda: 0, 3.0), (lambda: pm.Flat("mu"), 0.3)])
+def test_a_plateau_that_only_rounding_ends_is_improper(mean, step):
     with pm.Model() as model:
-        pm.Normal("y", pm.Normal("t", 0, pm.math.exp(pm.Flat("log_tau")), shape=8), observed=np.arange(8) * 3.0)
+        pm.Normal("y", pm.Normal("t", mean(), pm.math.exp(pm.Flat("log_tau")), shape=8), observed=np.arange(8) * step)
     with pytest.raises(tp.ImproperPosteriorError, match="log_tau goes to -inf"):
         tp.exact(model)
 
