@@ -9,9 +9,9 @@ import numpy as np
 from truepost.analytic.automatic.gaussian.block import Block, Conditional
 from truepost.analytic.automatic.gaussian.colouring import colours
 from truepost.analytic.automatic.gaussian.mixtures import mixture_marginals
-from truepost.analytic.automatic.layout import Layout, batches
 from truepost.analytic.automatic.marginal import MAX_ERROR, LineMarginal, Moments, bound_of
 from truepost.analytic.automatic.quadrature import Quadrature
+from truepost.analytic.automatic.space.layout import Layout, batches
 from truepost.analytic.distributions.base import Marginal
 from truepost.analytic.distributions.discrete import Finite
 from truepost.cases.errors import AccuracyError

@@ -3,7 +3,7 @@
 import numpy as np
 
 from truepost.analytic.automatic.lines.panels import Spans, counted
-from truepost.analytic.automatic.modes import Modes
+from truepost.analytic.automatic.search.modes import Modes
 from truepost.cases.validation import Array
 
 # A mode has no say in a line that passes further from it than this many sd, unless no other is much nearer.

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from truepost.analytic.automatic.charts import constrained, unconstrained
 from truepost.analytic.automatic.lines.panels import ROUGH, Panels, Spans, counted
+from truepost.analytic.automatic.space.charts import constrained, unconstrained
 from truepost.analytic.core import BOUNDED_QUANTILES
 from truepost.analytic.distributions.base import Marginal
 from truepost.analytic.quadrature import chebyshev

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from truepost.analytic.automatic.modes import NEGLIGIBLE, Modes, climb
 from truepost.analytic.automatic.scores import Scores
+from truepost.analytic.automatic.search.modes import NEGLIGIBLE, Modes, climb
 from truepost.analytic.automatic.solve import Solved
 from truepost.cases.validation import Array
 

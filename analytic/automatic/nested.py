@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from truepost.analytic.automatic.guide import Guide, first_spans
-from truepost.analytic.automatic.integrand import Integrand
 from truepost.analytic.automatic.lines.adaptive import Integration, Lines, Solution
 from truepost.analytic.automatic.lines.breaks import Samples
 from truepost.analytic.automatic.lines.trapezoid import Trapezoid
-from truepost.analytic.automatic.modes import Modes
+from truepost.analytic.automatic.search.modes import Modes
+from truepost.analytic.automatic.space.integrand import Integrand
 from truepost.analytic.automatic.survey import Survey
 from truepost.cases.validation import Array
 

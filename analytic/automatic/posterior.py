@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from truepost.analytic.automatic.deterministics import Derived
-from truepost.analytic.automatic.layout import Layout
 from truepost.analytic.automatic.marginal import MAX_ERROR
 from truepost.analytic.automatic.missed_mass import unexplained
 from truepost.analytic.automatic.scores import Scores
 from truepost.analytic.automatic.solve import solve
+from truepost.analytic.automatic.space.layout import Layout
 from truepost.analytic.distributions.base import Marginal
 from truepost.analytic.posterior import Posterior
 from truepost.cases.errors import AccuracyError, InputError, listed

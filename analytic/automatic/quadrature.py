@@ -10,14 +10,14 @@ import numpy as np
 from scipy.special import logsumexp
 
 from truepost.analytic.automatic.guide import first_spans
-from truepost.analytic.automatic.integrand import Integrand
 from truepost.analytic.automatic.lines.adaptive import Integration, Solution
 from truepost.analytic.automatic.lines.breaks import Samples
 from truepost.analytic.automatic.lines.panels import sum_by_line
 from truepost.analytic.automatic.lines.rules import gauss_rule
 from truepost.analytic.automatic.marginal import MAX_ERROR, LineMarginal
-from truepost.analytic.automatic.modes import NEGLIGIBLE, Modes, climb
 from truepost.analytic.automatic.nested import Nested, radius
+from truepost.analytic.automatic.search.modes import NEGLIGIBLE, Modes, climb
+from truepost.analytic.automatic.space.integrand import Integrand
 from truepost.analytic.automatic.survey import Survey
 from truepost.analytic.automatic.transport import STRIDES, Transport
 from truepost.cases.errors import AccuracyError

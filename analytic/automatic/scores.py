@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from truepost.analytic.automatic.gaussian.block import Block
 from truepost.analytic.automatic.quadrature import Quadrature
-from truepost.analytic.automatic.states import Box
+from truepost.analytic.automatic.space.states import Box
 from truepost.analytic.automatic.transport import SCORES, STRIDES, Transport
 from truepost.analytic.core import score_between
 from truepost.analytic.distributions.base import MAX_SCORE

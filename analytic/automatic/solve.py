@@ -6,20 +6,20 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from truepost.analytic.automatic.charts import Chart
 from truepost.analytic.automatic.gaussian.block import MAX_BLOCK, Block, Conditional
 from truepost.analytic.automatic.gaussian.detection import find_block
 from truepost.analytic.automatic.gaussian.mixtures import RULES, mixture_marginals
 from truepost.analytic.automatic.gaussian.proof import NotGaussianError, prove
-from truepost.analytic.automatic.integrand import Integrand
-from truepost.analytic.automatic.layout import Layout
 from truepost.analytic.automatic.lines.panels import sum_by_line
-from truepost.analytic.automatic.modes import Modes, climb
 from truepost.analytic.automatic.quadrature import Quadrature
-from truepost.analytic.automatic.search import find_modes
-from truepost.analytic.automatic.soundness import noise_of, refuse_improper
-from truepost.analytic.automatic.starts import count_for, starting_rows, with_density
-from truepost.analytic.automatic.states import MAX_MASS_AT_AN_END, Box
+from truepost.analytic.automatic.search.modes import Modes, climb
+from truepost.analytic.automatic.search.scan import find_modes
+from truepost.analytic.automatic.search.soundness import noise_of, refuse_improper
+from truepost.analytic.automatic.search.starts import count_for, starting_rows, with_density
+from truepost.analytic.automatic.space.charts import Chart
+from truepost.analytic.automatic.space.integrand import Integrand
+from truepost.analytic.automatic.space.layout import Layout
+from truepost.analytic.automatic.space.states import MAX_MASS_AT_AN_END, Box
 from truepost.analytic.distributions.base import Marginal
 from truepost.analytic.distributions.discrete import Finite
 from truepost.cases.errors import AccuracyError, ImproperPosteriorError, InputError, ReachError, listed

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truepost.analytic.automatic.integrand import OVERHEAD, Integrand
 from truepost.analytic.automatic.lines.adaptive import Integration
 from truepost.analytic.automatic.lines.breaks import Samples
 from truepost.analytic.automatic.lines.panels import Spans, counted
-from truepost.analytic.automatic.modes import Modes
+from truepost.analytic.automatic.search.modes import Modes
+from truepost.analytic.automatic.space.integrand import OVERHEAD, Integrand
 from truepost.cases.validation import Array
 
 _SLICES, _REACH, _DEGREE = 6, 8, 16

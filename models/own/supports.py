@@ -56,7 +56,7 @@ def continuous_support(model: pm.Model, variable: Any, draws: Array) -> tuple[Do
         if getattr(step, "ndim_supp", 0) or isinstance(step, SimplexTransform | transforms.CholeskyCovPacked):
             raise ReachError(f"{variable.name} has the constraint {step.name!r}, which quadrature has no map for")
         low, high = _image(model, variable, step, low, high)
-    # Users restrict a prior on purpose with PyMC's own transforms. Any other cut is a fault, which must not be followed.
+    # Users restrict a prior on purpose with PyMC's own transforms. Any other cut is a fault, and is not followed.
     if steps and (_is_default(variable, steps) or not all(type(own).__module__.startswith("pymc") for own in steps)):
         low, high = (
             np.where((draws < low).any(axis=0), -np.inf, low),

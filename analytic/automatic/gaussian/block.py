@@ -9,7 +9,7 @@ import numpy as np
 from truepost.analytic.automatic.gaussian.colouring import symmetric_colours
 from truepost.analytic.automatic.gaussian.elimination import Factor, Pattern, cholesky
 from truepost.analytic.automatic.gaussian.span import SNAPSHOTS, Span
-from truepost.analytic.automatic.layout import Layout, batches
+from truepost.analytic.automatic.space.layout import Layout, batches
 from truepost.cases.validation import Array
 
 MAX_BLOCK = 1000

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from truepost.analytic.automatic.layout import Layout
+from truepost.analytic.automatic.space.layout import Layout
 from truepost.cases.parameters import Domain
 from truepost.cases.validation import Array
 

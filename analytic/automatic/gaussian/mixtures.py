@@ -10,13 +10,13 @@ from scipy.special import ndtr
 
 from truepost.analytic.automatic.gaussian.block import Block, Conditional
 from truepost.analytic.automatic.guide import first_spans
-from truepost.analytic.automatic.layout import batches
 from truepost.analytic.automatic.lines.adaptive import Integration
 from truepost.analytic.automatic.lines.breaks import Samples
 from truepost.analytic.automatic.lines.panels import Panels, basis
 from truepost.analytic.automatic.marginal import MAX_ERROR, LineMarginal
 from truepost.analytic.automatic.nested import radius
 from truepost.analytic.automatic.quadrature import Quadrature
+from truepost.analytic.automatic.space.layout import batches
 from truepost.analytic.core import BOUNDED_QUANTILES
 from truepost.cases.errors import AccuracyError
 from truepost.cases.validation import Array

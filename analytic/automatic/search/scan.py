@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from truepost.analytic.automatic.integrand import OVERHEAD, Integrand
 from truepost.analytic.automatic.lines.panels import counted
-from truepost.analytic.automatic.modes import Modes, climb
+from truepost.analytic.automatic.search.modes import Modes, climb
+from truepost.analytic.automatic.space.integrand import OVERHEAD, Integrand
 from truepost.cases.errors import AccuracyError
 from truepost.cases.validation import Array
 

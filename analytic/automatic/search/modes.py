@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 from scipy.special import softmax
 
-from truepost.analytic.automatic.integrand import Integrand
 from truepost.analytic.automatic.lines.panels import Rows
+from truepost.analytic.automatic.space.integrand import Integrand
 from truepost.cases.validation import Array
 
 MAX_STEPS, _RESHAPINGS = 80, 12

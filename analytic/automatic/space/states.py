@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truepost.analytic.automatic.layout import Layout
+from truepost.analytic.automatic.space.layout import Layout
 from truepost.cases.errors import ReachError, listed
 from truepost.cases.validation import Array
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from truepost.analytic.automatic.charts import Chart
-from truepost.analytic.automatic.layout import Layout
+from truepost.analytic.automatic.space.charts import Chart
+from truepost.analytic.automatic.space.layout import Layout
 from truepost.cases.parameters import Domain
 from truepost.cases.validation import Array
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from truepost.analytic.automatic.layout import Layout
+from truepost.analytic.automatic.space.layout import Layout
 from truepost.cases.parameters import Domain
 from truepost.cases.validation import Array
 

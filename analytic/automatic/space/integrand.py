@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from truepost.analytic.automatic.charts import Chart
-from truepost.analytic.automatic.layout import Layout
+from truepost.analytic.automatic.space.charts import Chart
+from truepost.analytic.automatic.space.layout import Layout
 from truepost.cases.errors import AccuracyError
 from truepost.cases.validation import Array
 

@@ -1,0 +1,1 @@
+"""Where the mass is, and whether it is finite."""

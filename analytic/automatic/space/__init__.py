@@ -1,0 +1,1 @@
+"""The parameters as columns, coordinates and states, and the density over them."""
