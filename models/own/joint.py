@@ -48,7 +48,7 @@ class _Graph:
     def __init__(self, model: pm.Model) -> None:
         self._model, self.draws = model, PriorDraws(model)
         self._values = {
-            own.name: pt.tensor(own.name, dtype=own.dtype, shape=self.draws.start[own.name].shape)
+            own.name: pt.TensorType(own.dtype, self.draws.start[own.name].shape)(own.name)
             for own in model.free_RVs
         }
         self._given = {own: own.type.filter_variable(self._values[own.name]) for own in model.free_RVs}

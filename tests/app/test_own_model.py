@@ -164,6 +164,12 @@ def test_a_plateau_that_only_rounding_ends_is_improper(mean, step):
         tp.exact(model)
 
 
+def test_any_text_may_name_a_variable():
+    with pm.Model() as model:
+        pm.Normal("1|group", pm.Normal("int8", 2))
+    assert tp.exact(model)["1|group"].mean() == pytest.approx(2)
+
+
 def test_a_model_takes_no_prior():
     with pytest.raises(tp.PriorError, match="has its priors in it"):
         tp.Case(counts(), "Reference")

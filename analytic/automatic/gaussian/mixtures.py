@@ -103,7 +103,7 @@ def _refine(quadrature: Quadrature, block: Block, sums: Sums, count: int, found:
             # A few outputs show whether the rule is near enough to be worth trying on all.
             for outputs in filter(len, np.split(left[np.argsort(-_change(fine, coarse, left))], [2])):
                 marginals = dict(zip(outputs, _marginals(fine, coarse, outputs, quadrature), strict=True))
-                good = {at: own for at, own in marginals.items() if _accurate(own, pieces > 3)}
+                good = {at: own for at, own in marginals.items() if _accurate(own, pieces > 30 or (pieces > 3 and len(rows) > 2000))}
                 found |= good
                 worst = max(worst, *(own.error_bound for own in marginals.values()))
                 if not good:
@@ -172,7 +172,7 @@ def _marginals(fine: _Mixture, coarse: _Mixture, outputs: Array, quadrature: Qua
         # Both rules' own sums check the line, as well as each other.
         tails = np.maximum(*(np.abs(rule.cdf(output, points) - BOUNDED_QUANTILES) for rule in (fine, coarse)))
         # Two rules may agree at one point by chance.
-        tails = (1.5 * (tails / scales).max() + shared / 2) * scales
+        tails = (3 * (tails / scales).max() + shared / 2) * scales
         gaps = np.maximum(*(np.abs(rule.moments(output) - moments) for rule in (fine, coarse))) / moments[1]
         if not gaps.max() < MAX_ERROR:
             # The sums may only lack a heavy tail that the line continues. Then the densities must agree.
