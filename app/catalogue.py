@@ -13,6 +13,7 @@ from truepost.cases.families.counts import Binomial, Poisson
 from truepost.cases.families.hierarchical import Estimates
 from truepost.cases.families.normal import Summary
 from truepost.cases.families.regression import Regression
+from truepost.cases.families.textbook import Bioassay, CauchyLocation, ChangePoint, RobustMean, VaryingIntercepts
 from truepost.cases.families.two_groups import TwoGroups
 from truepost.cases.family import Data
 
@@ -37,13 +38,19 @@ class Entry:
     suite: str | None
     """The smallest suite that holds it: "full" holds "quick" too."""
     source: DataSource
-    prior: str
+    prior: str | None
+    """None where the model has its own."""
     tests: str
     form: str | None = None
     sampler: str | None = None
     """The sampler that goes wrong, for a trap; None for the default."""
     verdicts: tuple[str, ...] = ("fail",)
     """What that trap may end in."""
+    slow: bool = False
+    """Whether PyMC samples it too slowly for the finest default resolution, so that it gets the usual one."""
+
+
+_SEEDED = "synthetic, seeded"
 
 
 def _synthetic(data: Data) -> DataSource:
@@ -60,7 +67,7 @@ def _regression(rows: int, predictors: int, correlation: float = 0.0) -> DataSou
         y = 1 + x @ rng.normal(size=predictors) + rng.normal(size=rows)
         return Regression(x, y, [f"x{at + 1}" for at in range(predictors)])
 
-    return DataSource(make, "synthetic, seeded")
+    return DataSource(make, _SEEDED)
 
 
 def _studies(count: int, tau: float) -> DataSource:
@@ -69,9 +76,33 @@ def _studies(count: int, tau: float) -> DataSource:
         se = rng.uniform(0.1, 0.4, count)
         return Estimates(rng.normal(0.3, np.hypot(tau, se)), se)
 
-    return DataSource(make, "synthetic, seeded")
+    return DataSource(make, _SEEDED)
 
 
+def _outliers() -> RobustMean:
+    return RobustMean(3 + 1.5 * np.random.RandomState(0).standard_t(2, 25))
+
+
+def _falling_counts() -> ChangePoint:
+    return ChangePoint(np.random.RandomState(0).poisson(np.repeat([3.0, 1.0], [15, 25])))
+
+
+def _grouped_rows() -> VaryingIntercepts:
+    rng, group = np.random.RandomState(0), np.repeat(np.arange(8), np.arange(3, 11))
+    intercepts, x = rng.normal(1, 1.5, 8), rng.normal(size=len(group))
+    return VaryingIntercepts(group, x, rng.normal(intercepts[group] - 0.7 * x, 0.5))
+
+
+def _two_clusters() -> CauchyLocation:
+    # One is the other's mirror image, so the prior alone sets the modes' shares.
+    cluster = np.random.RandomState(0).normal(size=10)
+    return CauchyLocation(np.append(cluster, 100 - cluster))
+
+
+_BIOASSAY = DataSource(
+    lambda: Bioassay(np.array([-0.86, -0.3, -0.05, 0.73]), np.full(4, 5), np.array([0, 1, 3, 5])),
+    "deaths of animals at four log doses (g/ml); Racine and others (1986)",
+)
 _CENSUS = "Nancy Howell's !Kung San census, from the R package rethinking"
 _TAPWATER = DataSource(
     partial(Summary, 28, 55.52392857142857, 23.253986092278765),
@@ -151,6 +182,16 @@ _ENTRIES = (
           "The same hierarchy under a light-tailed prior"),
     Entry("meta-analysis", "full", _studies(15, 0.8), "mu ~ Flat; tau ~ Exponential(1)",
           "A hierarchy with strong data, where centring is right", form="centered"),
+    Entry("bioassay", "full", _BIOASSAY, None, "A logistic dose response: skewed and correlated, under a flat prior"),
+    Entry("student-t-mean", "full", DataSource(_outliers, _SEEDED), None,
+          "A mean that a heavy-tailed likelihood shields from outliers"),
+    Entry("regression-independent", "full", _regression(30, 2),
+          "beta ~ Normal(0, 1); beta[intercept] ~ Normal(0, 10); sigma ~ Exponential(1)",
+          "Coefficients whose priors ignore sigma, with no closed form"),
+    Entry("change-point", "full", DataSource(_falling_counts, _SEEDED), None,
+          "An integer parameter, which takes a compound step", slow=True),
+    Entry("varying-intercepts", "full", DataSource(_grouped_rows, _SEEDED), None,
+          "A multilevel regression with two unknown scales"),
     Entry("eight-schools-centered", "traps", _SCHOOLS, _SCHOOLS_PRIOR,
           "NUTS never enters the funnel's neck, at small tau", form="centered"),
     Entry("hidden-mode", "traps", _synthetic(Summary(10, 138.0004, 0.09912416456142266)),
@@ -160,6 +201,8 @@ _ENTRIES = (
           verdicts=("fail", "inconclusive")),
     Entry("regression-correlated", "traps", _regression(50, 2, 0.9), _RIDGE,
           "Mean-field ADVI is too narrow for correlated coefficients", form="plain", sampler="advi"),
+    Entry("two-peaks", "traps", DataSource(_two_clusters, _SEEDED), None,
+          "Two clusters give a Cauchy location two peaks, and NUTS stays in the one that it finds first"),
     Entry("two-modes", None, _synthetic(Summary(10, 0.0012, 0.3542876420838488)),
           "mu ~ Normal(7, 1); sigma ~ Uniform(0, 50)", "Two modes of like mass, which NUTS crosses only now and then"),
 )

@@ -9,6 +9,7 @@ from truepost.cases.families.hierarchical import Estimates
 from truepost.cases.families.normal import Summary
 from truepost.cases.families.own import Density, OwnModel
 from truepost.cases.families.regression import Regression
+from truepost.cases.families.textbook import Textbook
 from truepost.cases.families.two_groups import TwoGroups
 from truepost.cases.family import register_family
 from truepost.solving import solve_density, solve_model
@@ -21,11 +22,12 @@ def _call(layer: str, address: str, *arguments: Any, **named: Any) -> Any:
 
 for _data, _exact, _model in (
     (Summary, "normal.routes:normal_posterior", "normal:template"),
-    (Binomial, "counts:beta_binomial", "counts:beta_binomial"),
-    (Poisson, "counts:gamma_poisson", "counts:gamma_poisson"),
+    (Binomial, "counts:binomial_posterior", "counts:binomial"),
+    (Poisson, "counts:poisson_posterior", "counts:poisson"),
     (TwoGroups, "two_groups:two_groups_posterior", "two_groups:template"),
     (Regression, "regression:regression_posterior", "regression:template"),
     (Estimates, "hierarchical:HierarchicalPosterior", "hierarchical:template"),
+    (Textbook, "textbook:posterior", "textbook:template"),
 ):
     register_family(_data, exact=partial(_call, "analytic", _exact), model=partial(_call, "models", _model))
 register_family(OwnModel, exact=solve_model)

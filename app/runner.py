@@ -16,7 +16,7 @@ from truepost.cases.settings import Settings
 from truepost.catalogue import ENTRIES
 from truepost.comparisons.records import Record, worst
 from truepost.comparisons.running.task import Task, error_record
-from truepost.models.samplers.registry import DEFAULT_SAMPLER, SAMPLERS, find_sampler
+from truepost.models.samplers.registry import DEFAULT_SAMPLER, SAMPLERS, USUAL, find_sampler
 from truepost.reports import store
 from truepost.reports.html import Section, render_page
 from truepost.reports.run import Run, Trap
@@ -66,6 +66,8 @@ def plan_tasks(jobs: Sequence[Job], options: Options) -> list[Task]:
         installed = [sampler.name for sampler in SAMPLERS.values() if sampler.installed] if "all" in names else []
         for name in dict.fromkeys([*installed, *(name for name in names if name != "all")]):
             settings = options.settings.over(job.settings)
+            if job.built_in and job.case.name in ENTRIES and ENTRIES[job.case.name].slow:
+                settings = _coarser(settings, find_sampler(name).defaults)
             tasks.append(
                 Task(
                     job.case,
@@ -182,6 +184,13 @@ def _workers(options: Options, tasks: int) -> int:
     if options.workers is not None and options.workers < 1:
         raise InputError(f"The number of workers must be at least 1, not {options.workers}.")
     return min(options.workers or core_count(), tasks)
+
+
+def _coarser(settings: Settings, defaults: Settings) -> Settings:
+    """With the usual effort in place of a sampler's finer default, unless the user has chosen one."""
+    if settings.draws or settings.resolution or (defaults.resolution or 1) >= (USUAL.resolution or 1):
+        return settings
+    return replace(settings, draws=USUAL.draws, resolution=USUAL.resolution)
 
 
 def _refuse_unsolvable(jobs: Sequence[Job]) -> None:

@@ -59,7 +59,7 @@ class Case:
             left_out += data.left_out
         # A case rebuilt from another's data and count must not count the same values again.
         left_out = max(left_out, data.left_out)
-        own_priors = not data.written_twice and (prior is None or prior == Prior({}))
+        own_priors = data.own_priors and (prior is None or prior == Prior({}))
         checked = Prior({}) if own_priors else Prior.read(() if prior is None else prior)
         data.check_prior(checked)
         if form is not None and form not in data.forms:

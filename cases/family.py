@@ -50,6 +50,8 @@ class Data(ABC):
     """Other ways to write the same model in PyMC."""
     written_twice: ClassVar[bool] = True
     """Whether the exact side is independent of the PyMC model, and so can show that model to be wrong."""
+    own_priors: ClassVar[bool] = False
+    """Whether the model has its priors in it, so that a case gives none."""
     left_out: int = 0
     """How many missing values the constructor dropped."""
 
@@ -137,7 +139,7 @@ FAMILIES: dict[str, Family] = {}
 
 def families_with_data() -> dict[str, Family]:
     """Those that a file or a summary can be the data of."""
-    return {name: own for name, own in FAMILIES.items() if own.data.written_twice}
+    return {name: own for name, own in FAMILIES.items() if not own.data.own_priors}
 
 
 def register_family[T: type[Data]](

@@ -131,11 +131,20 @@ class Term:
             mean, error = compromise(mean, error, position, length)
         return self.inside(mean, error), error
 
+    def _write_registered(self, dims: str | None = None, shape: int | None = None) -> Any:
+        """A user's function makes one number, so a vector is put together from its entries."""
+        write, arguments = self.declared.kind.pymc, self.declared.arguments
+        assert write is not None
+        if (size := len(pm.modelcontext(None).coords[dims]) if dims else shape) is None:
+            return write(self.name, **arguments)
+        entries = [write(f"{self.name}_entry_{at}", **arguments) for at in range(size)]
+        return pm.Deterministic(self.name, pm.math.stack(entries), dims=dims)
+
     def write_scale(self, given: SimpleNamespace, start: Any, **shape: Any) -> Any:
         """Adds the variable that has the prior, and returns the scale itself."""
         arguments, name = self._arguments(given), self.declared.name
         if self.declared.kind.pymc:
-            variable = self.declared.kind.pymc(self.name, **self.declared.arguments)
+            variable = self._write_registered(**shape)
         elif name == "Known":
             return arguments["value"] ** (1 / self.power)
         elif name in ("Jeffreys", GAMMA_KERNEL.name):
@@ -151,7 +160,7 @@ class Term:
         self, given: SimpleNamespace, standardization: Standardization, sigma: Any = None, **shape: Any
     ) -> Any:
         if self.declared.kind.pymc:
-            return self.declared.kind.pymc(self.name, **self.declared.arguments)
+            return self._write_registered(**shape)
         arguments = self._arguments(given)
         position, length = _POSITION_AND_LENGTH.get(self.declared.name, ("", ""))
         positions = {key: arguments.pop(key) for key in (position, *_BOUNDS) if key in arguments}

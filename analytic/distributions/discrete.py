@@ -1,12 +1,15 @@
 """The predictive distributions of counts, which keep their digits where SciPy's do not."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import stats
-from scipy.special import betainc, betaincc
+from scipy.special import betainc, betaincc, gammainc, gammaincc
 
 from truepost.analytic.distributions.base import Marginal
+from truepost.analytic.quadrature.piecewise import Piecewise
 from truepost.cases.errors import AccuracyError
 from truepost.cases.validation import Array
 
@@ -19,10 +22,13 @@ class Count(Marginal):
     def support(self) -> tuple[float, float]:
         return 0.0, math.inf
 
+    def _ceiling(self, tail: Array) -> Array:
+        """A count with at most this tail above it, by Cantelli's inequality."""
+        return np.asarray(self.mean() + self.std() / np.sqrt(tail))
+
     def _quantile(self, tail: Array, upper: bool) -> Array:
         """The least count that reaches each tail, by bisection."""
-        # Cantelli's inequality bounds every quantile.
-        high = np.ceil(np.minimum(self.mean() + self.std() / np.sqrt(tail), self.support()[1]))
+        high = np.ceil(np.minimum(self._ceiling(tail), self.support()[1]))
         low = np.full_like(tail, -1.0)
         while ((low < (middle := np.floor((low + high) / 2))) & (middle < high)).any():
             reached = self._tail(middle, True) <= tail if upper else self._tail(middle, False) >= tail
@@ -91,3 +97,44 @@ class NegativeBinomial(Count):
 
     def var(self) -> float:
         return self.mean() * (1 + self._scale)
+
+
+class MixedPoisson(Count):
+    """Poisson with the mean `exposure` times a tabulated `rate`."""
+
+    smallest_tail = 1e-14
+
+    def __init__(self, rate: Piecewise, exposure: float) -> None:
+        self._rate, self._exposure = rate, exposure
+
+    def _averaged(self, function: Callable[[float, Array], Array], counts: Array) -> Array:
+        """For each count, the mean of a function of it and of the Poisson's mean."""
+
+        def of_rate(count: float, rate: Array) -> Array:
+            return function(count, rate * self._exposure)
+
+        # On the scale of its square root, a Poisson count has an sd of 1/2.
+        cuts = np.maximum(np.sqrt(counts[:, None] + 1) + np.arange(-6, 7), 0) ** 2 / self._exposure
+        return np.array([self._rate.average(partial(of_rate, k), own) for k, own in zip(counts, cuts, strict=True)])
+
+    def _pdf(self, x: Array) -> Array:
+        found, is_count = np.zeros(len(x)), (x >= 0) & (x == np.floor(x)) & (x < math.inf)
+        found[is_count] = self._averaged(stats.poisson.pmf, x[is_count])
+        return found
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        found, inside = np.where(x < 0, float(upper), float(not upper)), (x >= 0) & (x < math.inf)
+        tail = gammainc if upper else gammaincc
+        found[inside] = self._averaged(lambda count, mean: tail(count + 1, mean), np.floor(x[inside]))
+        return found
+
+    def _ceiling(self, tail: Array) -> Array:
+        """The rate may have no variance, so half of the tail is left to it and half to the Poisson."""
+        mean = self._rate.isf(tail / 2) * self._exposure
+        return np.asarray(mean + np.sqrt(2 * mean / tail))
+
+    def mean(self) -> float:
+        return self._rate.mean() * self._exposure
+
+    def var(self) -> float:
+        return self.mean() + self._rate.var() * self._exposure**2

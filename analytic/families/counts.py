@@ -1,4 +1,4 @@
-"""The beta-binomial and gamma-Poisson models."""
+"""Counts: the beta-binomial and gamma-Poisson models, and the way to the solver for other priors."""
 
 import math
 from collections.abc import Callable
@@ -16,6 +16,22 @@ from truepost.cases.priors.prior import Prior
 
 # The evidence is a small difference of log-gammas, which reach 1e16 for the largest counts.
 DIGITS = 50
+
+
+def binomial_posterior(data: Binomial, prior: Prior) -> Posterior:
+    if prior["p"].name == "Beta":
+        return beta_binomial(data, prior)
+    from truepost.analytic.families import general_counts
+
+    return general_counts.binomial_posterior(data, prior["p"])
+
+
+def poisson_posterior(data: Poisson, prior: Prior) -> Posterior:
+    if prior["rate"].name in ("Gamma", "Exponential"):
+        return gamma_poisson(data, prior)
+    from truepost.analytic.families import general_counts
+
+    return general_counts.poisson_posterior(data, prior["rate"])
 
 
 def beta_binomial(data: Binomial, prior: Prior) -> Posterior:

@@ -81,6 +81,10 @@ class RegressionPosterior(Posterior):
 
 
 def regression_posterior(data: Regression, prior: Prior) -> Posterior:
+    if prior.joint is None:
+        from truepost.analytic.families.independent_regression import independent_posterior
+
+        return independent_posterior(data, prior)
     design, declared = data.design, prior.require_joint("NormalInverseGamma", "Reference")
     n, size = design.shape
     if declared.name == "Reference":

@@ -1,6 +1,7 @@
-"""Two independent normal-gamma posteriors, and the difference of their means (Behrens–Fisher).
+"""Two independent posteriors of a normal sample, and the difference of their means.
 
-Each mean is m + a·Z·√(v/X) with X ~ χ²_v. Given the share B = X₁/(X₁ + X₂) ~ Beta(v₁/2, v₂/2), the
+In general that is a convolution. For normal-gamma posteriors it is the Behrens–Fisher distribution:
+each mean is m + a·Z·√(v/X) with X ~ χ²_v. Given the share B = X₁/(X₁ + X₂) ~ Beta(v₁/2, v₂/2), the
 difference is a Student t on v₁ + v₂ degrees of freedom, with squared scale
 (v₁a₁²/B + v₂a₂²/(1 − B)) / (v₁ + v₂). The adaptive grid integrates over the log odds of B.
 """
@@ -9,34 +10,95 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from truepost.analytic.core import CLOSED_FORM_ERROR
 from truepost.analytic.distributions.base import Marginal
 from truepost.analytic.distributions.beta import log_density_of_log_odds, odds_axis, odds_of_beta
+from truepost.analytic.distributions.difference import Difference
 from truepost.analytic.distributions.mixture import Mixture
 from truepost.analytic.distributions.special import log_student_t
-from truepost.analytic.families.normal.likelihood import SufficientStatistics
-from truepost.analytic.families.normal_gamma import Hyperparameters, NormalGammaPosterior
+from truepost.analytic.families.normal.routes import normal_posterior
+from truepost.analytic.families.normal_gamma import NormalGammaPosterior
 from truepost.analytic.posterior import Posterior
 from truepost.analytic.quadrature.tabulated import Tabulated
 from truepost.cases.families.two_groups import TwoGroups
-from truepost.cases.parameters import MU, SIGMA
 from truepost.cases.priors.prior import Prior
 from truepost.cases.validation import Array, Point
 
 
 class TwoGroupsPosterior(Posterior):
-    method = "closed form, with adaptive quadrature for the difference"
+    """Any two posteriors of a normal sample under one prior."""
 
-    def __init__(self, groups: Sequence[NormalGammaPosterior], labels: Sequence[str]) -> None:
+    _route = "a convolution"
+
+    def __init__(self, groups: Sequence[Posterior], labels: Sequence[str]) -> None:
         self.groups, self.group_labels = groups, labels
-        self.parameters = [replace(own, coords={"group": labels}) for own in (MU, SIGMA)]
+        self.parameters = [replace(own, coords={"group": labels}) for own in groups[0].parameters]
         self.derived = {"difference": lambda point: point["mu"][..., 0] - point["mu"][..., 1]}
         first, second = (group.log_evidence for group in groups)
         self.log_evidence = None if first is None or second is None else first + second
         self.observations = sum(group.observations for group in groups)
+        self.method = f"{groups[0].method}, with {self._route} for the difference"
+
+    @cached_property
+    def numerical_error(self) -> float:  # type: ignore[override]
+        assert isinstance(difference := self["difference"], Difference)
+        return sum(group.numerical_error for group in self.groups) + difference.error
+
+    def _addressed(self, label: str) -> tuple[str, Any]:
+        """Each group's scale has its powers too, as in "phi[a]"."""
+        name, _, rest = label.partition("[")
+        if name in self.parameters[-1].powers and f"sigma[{rest}" in self.entries:
+            return name, self.entries[f"sigma[{rest}"][1][0]
+        return super()._addressed(label)
+
+    def marginal(self, name: str, index: int | None = None) -> Marginal:
+        return self._difference(False) if index is None else self.groups[index][name]
+
+    @cached_property
+    def predictive(self) -> Marginal:
+        return self._difference(True)
+
+    def _difference(self, new_observations: bool) -> Marginal:
+        first, second = (group.predictive if new_observations else group["mu"] for group in self.groups)
+        assert first is not None
+        assert second is not None
+        return Difference(first, second)
+
+    def _split(self, point: Point) -> list[tuple[Posterior, Point]]:
+        return [(group, {name: point[name][..., at] for name in self.names}) for at, group in enumerate(self.groups)]
+
+    def logpdf(self, point: Point) -> Array:
+        return np.asarray(sum(group.logpdf(own) for group, own in self._split(point)))
+
+    def to_scores(self, point: Point) -> Array:
+        scores = np.stack([group.to_scores(own) for group, own in self._split(point)], -1)
+        return scores.reshape(*scores.shape[:-2], 2 * len(self.names))
+
+    def from_scores(self, scores: Array) -> Point:
+        points = [group.from_scores(scores[..., at::2]) for at, group in enumerate(self.groups)]
+        return {name: np.stack([point[name] for point in points], -1) for name in self.names}
+
+    @cached_property
+    def prior(self) -> Posterior | None:
+        shared = self.groups[0].prior
+        return None if shared is None else type(self)([shared, shared], self.group_labels)
+
+    @property
+    def hyperparameters(self) -> Mapping[str, float]:
+        return {
+            f"{name}[{label}]": value
+            for label, group in zip(self.group_labels, self.groups, strict=True)
+            for name, value in group.hyperparameters.items()
+        }
+
+
+class BehrensFisherPosterior(TwoGroupsPosterior):
+    groups: Sequence[NormalGammaPosterior]
+    _route = "adaptive quadrature"
 
     @cached_property
     def _odds_and_error(self) -> tuple[Tabulated, float]:
@@ -47,14 +109,7 @@ class TwoGroupsPosterior(Posterior):
     def numerical_error(self) -> float:  # type: ignore[override]
         return CLOSED_FORM_ERROR + self._odds_and_error[1]
 
-    def marginal(self, name: str, index: int | None = None) -> Marginal:
-        return self._difference(0) if index is None else self.groups[index][name]
-
-    @cached_property
-    def predictive(self) -> Marginal:
-        return self._difference(1)
-
-    def _difference(self, new_observations: int) -> Marginal:
+    def _difference(self, new_observations: bool) -> Marginal:
         first, second = (group.now for group in self.groups)
         one, two = (now.squares * (1 / now.n + new_observations) for now in (first, second))
         table = self._odds_and_error[0]
@@ -86,39 +141,8 @@ class TwoGroupsPosterior(Posterior):
 
         return axis.log_total(log_density)
 
-    def _split(self, point: Point) -> list[tuple[NormalGammaPosterior, Point]]:
-        return [(group, {name: point[name][..., at] for name in self.names}) for at, group in enumerate(self.groups)]
-
-    def logpdf(self, point: Point) -> Array:
-        return np.asarray(sum(group.logpdf(own) for group, own in self._split(point)))
-
-    def to_scores(self, point: Point) -> Array:
-        scores = np.stack([group.to_scores(own) for group, own in self._split(point)], -1)
-        return scores.reshape(*scores.shape[:-2], 4)
-
-    def from_scores(self, scores: Array) -> Point:
-        points = [group.from_scores(scores[..., at::2]) for at, group in enumerate(self.groups)]
-        return {name: np.stack([point[name] for point in points], -1) for name in self.names}
-
-    @cached_property
-    def prior(self) -> Posterior | None:
-        shared = self.groups[0].prior
-        return (
-            TwoGroupsPosterior([shared, shared], self.group_labels)
-            if isinstance(shared, NormalGammaPosterior)
-            else None
-        )
-
-    @property
-    def hyperparameters(self) -> Mapping[str, float]:
-        return {
-            f"{name}[{label}]": value
-            for label, group in zip(self.group_labels, self.groups, strict=True)
-            for name, value in group.hyperparameters.items()
-        }
-
 
 def two_groups_posterior(data: TwoGroups, prior: Prior) -> Posterior:
-    start = Hyperparameters.of(prior.require_joint("NormalGamma", "Reference", "UnitInformation"))
-    samples = (SufficientStatistics(group.n, group.mean, group.squares) for group in data.groups)
-    return TwoGroupsPosterior([NormalGammaPosterior(start, sample) for sample in samples], data.names)
+    groups = [normal_posterior(group, prior) for group in data.groups]
+    route = BehrensFisherPosterior if isinstance(groups[0], NormalGammaPosterior) else TwoGroupsPosterior
+    return route(groups, data.names)

@@ -1,5 +1,6 @@
 """A distribution whose density is a polynomial on each panel of some coordinate."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -58,6 +59,12 @@ class Piecewise(Marginal):
         part = chebyshev.evaluate(self._integral, panel, place)
         tail = self._above[panel] - part if upper else self._below[panel] + part
         return np.where(u <= self.edges[0], upper, np.where(u >= self.edges[-1], not upper, tail))
+
+    def average(self, function: Callable[[Array], Array], cuts: Array) -> Array:
+        """The mean of a function that is smooth between the values `cuts`. Its values are along its last axis."""
+        inner = np.clip(self.axis.coordinate(cuts - self.axis.origin), self.edges[0], self.edges[-1])
+        u, weights = chebyshev.gauss_rule(np.union1d(self.edges, inner))
+        return np.asarray(function(self.axis.origin + self.axis.offset(u)) @ (weights * self._density(u)))
 
     def _quantile(self, tail: Array, upper: bool) -> Array:
         if upper:

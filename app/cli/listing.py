@@ -11,8 +11,8 @@ from truepost.reports import terminal
 from truepost.reports.tables import TextTable
 
 _ROLES = {
-    "mean": "mu",
-    "scale": "sigma, sigma2, phi, tau",
+    "mean": "mu, beta",
+    "scale": "sigma, sigma2, phi, tau, rate",
     "probability": "p",
     "joint": "all parameters",
     "known": "sigma; write sigma = 7",

@@ -19,7 +19,7 @@ from truepost.cases.validation import Array, Point
 class OwnDensity(Data):
     """The exact side has nothing but the user's own log density to go on."""
 
-    written_twice = False
+    written_twice, own_priors = False, True
     predicted = ""
 
     def check_prior(self, prior: Prior) -> None:

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from truepost.cases.errors import DataError, PriorError
+from truepost.cases.errors import DataError, PriorError, unknown
 from truepost.cases.family import Data
-from truepost.cases.priors.prior import Prior
+from truepost.cases.parameters import SIGMA
+from truepost.cases.priors.distributions import Distribution
+from truepost.cases.priors.prior import Prior, kinds_for, require_positive_support
 from truepost.cases.validation import Array, Point, floats, labels
 
 if TYPE_CHECKING:
@@ -69,6 +71,9 @@ class Regression(Data):
         return np.column_stack([np.ones(len(self.y))] * self.intercept + [self.x])
 
     def check_prior(self, prior: Prior) -> None:
+        if prior.joint is None:
+            self._check_independent(prior)
+            return
         joint = prior.require_joint("NormalInverseGamma", "Reference")
         for name, value in joint.arguments.items():
             if isinstance(value, tuple) and len(value) != len(self.coefficients):
@@ -76,6 +81,27 @@ class Regression(Data):
                     f"{name} has {len(value)} entries for the {len(self.coefficients)} coefficients "
                     f"({', '.join(self.coefficients)})."
                 )
+
+    def _check_independent(self, prior: Prior) -> None:
+        of_beta = ["beta", *(f"beta[{name}]" for name in self.coefficients)]
+        for name in prior.terms:
+            if name not in (*of_beta, *SIGMA.forms):
+                raise PriorError(unknown("parameter", name, [*of_beta, *SIGMA.forms]))
+        given = [name for name in of_beta if name in prior.terms]
+        if "beta" not in given and (missing := [name for name in of_beta[1:] if name not in given]):
+            raise PriorError(f"{missing[0]} has no prior. Add one for it, or 'beta ~ ...' for all that have none.")
+        scale, _ = self.scale_prior(prior).of_scale(SIGMA)
+        prior.require(**dict.fromkeys(given, kinds_for("mean")), **{scale: [*kinds_for("scale"), "Known"]})
+        require_positive_support(scale, prior[scale])
+
+    def coefficient_priors(self, prior: Prior) -> list[Distribution]:
+        """Of independent priors, each coefficient's: its own, or else the one for beta."""
+        return [prior.terms.get(f"beta[{name}]") or prior["beta"] for name in self.coefficients]
+
+    @staticmethod
+    def scale_prior(prior: Prior) -> Prior:
+        """Of independent priors, the part that is about σ."""
+        return Prior({name: own for name, own in prior.terms.items() if name in SIGMA.forms})
 
     def describe(self) -> str:
         return f"{len(self.y):,} rows, {len(self.coefficients)} coefficients"

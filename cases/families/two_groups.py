@@ -49,7 +49,6 @@ class TwoGroups(Data):
         return self.first, self.second
 
     def check_prior(self, prior: Prior) -> None:
-        prior.require_joint("NormalGamma", "Reference", "UnitInformation")
         self.first.check_prior(prior)
 
     def describe(self) -> str:

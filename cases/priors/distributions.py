@@ -123,6 +123,8 @@ class Distribution:
 
 KINDS: dict[str, DistributionType] = {}
 MEAN, SCALE, JOINT = ("mean",), ("scale",), ("joint",)
+# Such a distribution fits a scale or a probability if its support does.
+ANY = (*MEAN, *SCALE, "probability")
 
 
 def _declare(name: str, parameters: str, roles: tuple[str, ...], positive: str = "", **rest: Any) -> DistributionType:
@@ -142,10 +144,10 @@ Cauchy = _declare("Cauchy", "alpha beta", MEAN, "beta", spread="beta")
 """p(x) ∝ 1/(1 + z²), with z = (x − alpha)/beta."""
 Laplace = _declare("Laplace", "mu b", MEAN, "b", spread="b")
 """p(x) ∝ exp(−|x − mu|/b)."""
-Uniform = _declare("Uniform", "lower upper", MEAN + SCALE, defaults={"lower": 0.0, "upper": 1.0})
+Uniform = _declare("Uniform", "lower upper", ANY, defaults={"lower": 0.0, "upper": 1.0})
 """p(x) = 1/(upper − lower) between the two."""
 TruncatedNormal = _declare(
-    "TruncatedNormal", "mu sigma lower upper", MEAN + SCALE, "sigma", defaults=_STANDARD | _UNBOUNDED
+    "TruncatedNormal", "mu sigma lower upper", ANY, "sigma", defaults=_STANDARD | _UNBOUNDED
 )
 """Normal(mu, sigma), cut to the range from lower to upper."""
 Flat = _declare("Flat", "", MEAN)
@@ -190,7 +192,7 @@ BUILT_IN = frozenset(KINDS)
 def register_distribution(
     name: str, *, exact: Callable[..., Any], pymc: Callable[..., Any], positive: Sequence[str] = ()
 ) -> DistributionType:
-    """Add a distribution, for use as the prior of a mean or of a scale.
+    """Add a distribution, for use as the prior of a mean, a scale or a probability.
 
     Parameters
     ----------
@@ -220,6 +222,6 @@ def register_distribution(
     parameters = inspect.signature(exact).parameters
     defaults = {key: entry.default for key, entry in parameters.items() if entry.default is not entry.empty}
     KINDS[name] = DistributionType(
-        name, tuple(parameters), MEAN + SCALE, defaults, tuple(positive), exact=exact, pymc=pymc
+        name, tuple(parameters), ANY, defaults, tuple(positive), exact=exact, pymc=pymc
     )
     return KINDS[name]

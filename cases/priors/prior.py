@@ -84,13 +84,21 @@ class Prior:
 
 
 def kinds_for(role: str) -> list[str]:
-    """The names of the distributions that can be the prior of a "mean" or of a "scale"."""
+    """The names of the distributions that can be the prior of a "mean", a "scale" or a "probability"."""
     return [name for name, kind in KINDS.items() if role in kind.roles]
 
 
 def require_positive_support(parameter: str, distribution: Distribution) -> None:
     if distribution.arguments.get("lower", 0) < 0:
         raise PriorError(f"{parameter} is a scale and can't be negative, but {distribution} allows that.")
+
+
+def require_unit_support(distribution: Distribution, low: float, high: float) -> None:
+    if low < 0 or high > 1:
+        raise PriorError(
+            f"p is a probability, but {distribution} reaches outside 0 to 1. Use a prior that is bounded within, "
+            "such as Beta, Uniform or TruncatedNormal(0.5, 0.2, lower=0, upper=1)."
+        )
 
 
 def _statements(given: Any) -> Iterator[tuple[str, Distribution]]:

@@ -85,7 +85,7 @@ def _statement(text: str) -> tuple[str, Distribution]:
     if sentence := _SENTENCE.fullmatch(text):
         percent, lower, upper, worth = map(float, sentence.groups())
         return JOINT, normal_gamma_from_range(lower, upper, worth=worth, level=percent / 100)
-    if named := re.fullmatch(r"(\w+) ?([~=])(.*)", text):
+    if named := re.fullmatch(r"(\w+(?:\[.+?\])?) ?([~=])(.*)", text):
         parameter, sign, rest = named.groups()
         if sign == "~":
             return parameter, read_distribution(rest)

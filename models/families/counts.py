@@ -1,4 +1,4 @@
-"""The beta-binomial and gamma-Poisson models in PyMC."""
+"""Binomial and Poisson counts in PyMC."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -11,21 +11,25 @@ from truepost.models.priors import Term
 from truepost.models.template import ModelTemplate
 
 
-def beta_binomial(data: Binomial, prior: Prior) -> ModelTemplate:
+def binomial(data: Binomial, prior: Prior) -> ModelTemplate:
+    term, guess = Term("p", prior["p"]), (data.successes + 1) / (data.trials + 2)
+
     def write(given: SimpleNamespace) -> Any:
-        p = pm.Beta("p", given.alpha, given.beta, initval=(given.successes + 1) / (given.trials + 2))
+        p = term.write_scale(given, given.start)
         pm.Binomial("successes", given.trials.astype("int64"), p, observed=given.successes.astype("int64"))
         return pm.Binomial.dist(NEW_TRIALS, p)
 
-    return ModelTemplate(write, {**prior["p"].arguments, **vars(data)})
+    start = term.inside(guess, 0.05 * min(guess, 1 - guess))
+    return ModelTemplate(write, {**term.numbers, **vars(data), "start": start}, term.structure)
 
 
-def gamma_poisson(data: Poisson, prior: Prior) -> ModelTemplate:
+def poisson(data: Poisson, prior: Prior) -> ModelTemplate:
     term = Term("rate", prior["rate"])
 
     def write(given: SimpleNamespace) -> Any:
-        rate = term.write_scale(given, start=(given.events + 1) / given.exposure)
+        rate = term.write_scale(given, given.start)
         pm.Poisson("events", rate * given.exposure, observed=given.events.astype("int64"))
         return pm.Poisson.dist(rate * given.exposure)
 
-    return ModelTemplate(write, {**term.numbers, **vars(data)}, term.structure)
+    start = term.scale_start((data.events + 1) / data.exposure)
+    return ModelTemplate(write, {**term.numbers, **vars(data), "start": start}, term.structure)

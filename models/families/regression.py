@@ -4,7 +4,7 @@
 
 It is written as β = m0 + Wγ with γ ~ Normal(0, σ), where W is diag(1/√n0) times a rotation. Any
 rotation gives the same prior. The default one, from the SVD, lets a sampler see uncorrelated
-coefficients; the form "plain" uses none.
+coefficients; the form "plain" uses none. Under independent priors the coefficients are not rotated.
 """
 
 from types import SimpleNamespace
@@ -14,9 +14,10 @@ import numpy as np
 import pymc as pm
 
 from truepost.cases.families.regression import Regression
+from truepost.cases.parameters import SIGMA
 from truepost.cases.priors.prior import Prior
 from truepost.models.families.likelihood import observe_spread
-from truepost.models.priors import Standardization
+from truepost.models.priors import Standardization, Term
 from truepost.models.template import MAX_ROWS, ROWS, ModelTemplate
 
 
@@ -32,6 +33,10 @@ def write(given: SimpleNamespace, coefficients: tuple[str, ...], proper: bool) -
         pm.Potential("jeffreys", -pm.math.log(sigma))
         gamma = standardization.flat("gamma", shape=size)
     beta = pm.Deterministic("beta", given.m0 + given.W @ gamma, dims="coefficient")
+    return observe(given, beta, sigma)
+
+
+def observe(given: SimpleNamespace, beta: Any, sigma: Any) -> Any:
     if hasattr(given, ROWS):
         pm.Normal("y", given.X @ beta, sigma, observed=given.rows)
     else:
@@ -42,6 +47,8 @@ def write(given: SimpleNamespace, coefficients: tuple[str, ...], proper: bool) -
 
 
 def template(data: Regression, declared: Prior, form: str | None = None) -> ModelTemplate:
+    if declared.joint is None:
+        return independent_template(data, declared)
     prior = declared.require_joint("NormalInverseGamma", "Reference")
     x, y, proper = data.design, data.y, prior.name != "Reference"
     n, size = x.shape
@@ -73,3 +80,45 @@ def template(data: Regression, declared: Prior, form: str | None = None) -> Mode
         numbers |= {"X": singular[:, None] * right / stretch, "projected": projected, "degrees": n - size}
         numbers |= {"s2": residual / (n - size)} if residual else {}
     return ModelTemplate(lambda given: write(given, data.coefficients, proper), numbers, (data.coefficients, proper))
+
+
+def independent_template(data: Regression, prior: Prior) -> ModelTemplate:
+    x, y, declared = data.design, data.y, data.coefficient_priors(prior)
+    (n, size), scale = x.shape, Term.of_scale(data.scale_prior(prior), SIGMA)
+    lengths = np.where(x.any(axis=0), np.linalg.norm(x, axis=0), 1)
+    left, singular, right = np.linalg.svd(x / lengths, full_matrices=False)
+    projected = left.T @ y
+    residual = float(np.sum((y - left @ projected) ** 2))
+    numbers: dict[str, Any] = {"typical_row": x.mean(axis=0), **scale.numbers}
+    if n * size <= 4 * MAX_ROWS or n <= size:
+        numbers |= {"X": x, ROWS: y}
+    else:
+        numbers |= {"X": singular[:, None] * right * lengths, "projected": projected, "degrees": n - size}
+        numbers |= {"s2": residual / (n - size)} if residual else {}
+
+    # Coefficients that share a prior are one variable.
+    parts = [
+        (Term(f"beta_part_{number}", own), [at for at in range(size) if declared[at] is own])
+        for number, own in enumerate({id(own): own for own in declared}.values())
+    ]
+    # Least squares set only where and in what units the sampler starts.
+    numbers["start"] = scale.scale_start(np.sqrt(residual / (n - size)) if n > size else float(y.std()))
+    sigma, kept = numbers["start"] ** (1 / scale.power), np.maximum(singular, 1e-6)
+    fit = right.T @ (projected / kept) / lengths
+    errors = sigma * np.linalg.norm(right.T / kept, axis=1).clip(1) / lengths
+    for term, columns in parts:
+        centre, unit = np.transpose([term.mean_standardization(fit[at], errors[at], sigma) for at in columns])
+        numbers |= {**term.numbers, f"{term.name}_centre": centre, f"{term.name}_unit": unit}
+    order = np.argsort([at for _, columns in parts for at in columns])
+
+    def write(given: SimpleNamespace) -> Any:
+        pm.modelcontext(None).add_coord("coefficient", data.coefficients)
+        sigma, written = scale.write_scale(given, given.start), []
+        for term, columns in parts:
+            units = Standardization(getattr(given, f"{term.name}_centre"), getattr(given, f"{term.name}_unit"))
+            written.append(term.write_mean(given, units, sigma, shape=len(columns)))
+        beta = pm.Deterministic("beta", pm.math.concatenate(written)[order], dims="coefficient")
+        return observe(given, beta, sigma)
+
+    structure = data.coefficients, scale.structure, tuple((term.structure, *columns) for term, columns in parts)
+    return ModelTemplate(write, numbers, structure)

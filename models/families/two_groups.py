@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import pymc as pm
 
 from truepost.cases.families.two_groups import TwoGroups
@@ -21,6 +22,8 @@ def template(data: TwoGroups, prior: Prior) -> ModelTemplate:
     def write(given: SimpleNamespace) -> Any:
         pm.modelcontext(None).add_coord("group", data.names)
         mu, sigma = terms.write(given, dims="group")
+        # A known σ is one number.
+        sigma = sigma if np.ndim(sigma) else [sigma, sigma]
         pm.Deterministic("difference", mu[0] - mu[1])
         for at, sample in enumerate(samples):
             own = SimpleNamespace(**{name: getattr(given, f"{name}_in_group_{at}") for name in sample})

@@ -17,13 +17,24 @@ from truepost.cases.validation import Array, Point
 
 
 def known_sigma_posterior(data: SufficientStatistics, mean_prior: Distribution, sigma: float) -> Posterior:
-    if mean_prior.per_sigma:
-        spread = str(mean_prior.kind.spread)
-        fixed = {**mean_prior.arguments, spread: mean_prior.arguments[spread] * sigma}
-        mean_prior = replace(mean_prior, arguments=fixed, per_sigma=False)
-    posterior = _update(data, mean_prior, sigma)
+    posterior = _update(data, _given(mean_prior, sigma), sigma)
     posterior.observations = data.n
     return posterior
+
+
+def known_sigma_prior(mean_prior: Distribution, sigma: float) -> Posterior:
+    own = _given(mean_prior, sigma)
+    if own.name == "Normal":
+        return _normal(own.mu, own.sigma, sigma)
+    return _Tabulated(SufficientStatistics(), density_of(own), sigma)
+
+
+def _given(mean_prior: Distribution, sigma: float) -> Distribution:
+    if not mean_prior.per_sigma:
+        return mean_prior
+    spread = str(mean_prior.kind.spread)
+    fixed = {**mean_prior.arguments, spread: mean_prior.arguments[spread] * sigma}
+    return replace(mean_prior, arguments=fixed, per_sigma=False)
 
 
 def _update(data: SufficientStatistics, mean_prior: Distribution, sigma: float) -> Posterior:

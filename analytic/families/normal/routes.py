@@ -2,6 +2,7 @@
 
 from truepost.analytic.distributions.priors import BUILT_IN, density_of
 from truepost.analytic.families.normal.general import AnyMeanPosterior
+from truepost.analytic.families.normal.general_prior import AnyMeanPrior
 from truepost.analytic.families.normal.likelihood import SufficientStatistics
 from truepost.analytic.families.normal.semiconjugate import NormalMeanPosterior
 from truepost.analytic.families.normal_gamma import Hyperparameters, NormalGammaPosterior
@@ -31,6 +32,17 @@ def normal_posterior(summary: Summary, prior: Prior) -> Posterior:
         return NormalGammaPosterior(start, data)
     route = NormalMeanPosterior if mean.name in ("Normal", "Flat") else AnyMeanPosterior
     return route(data, density_of(mean), mean.per_sigma, ScalePrior.of(prior, SIGMA))
+
+
+def normal_prior(mean: Distribution, of_scale: Prior) -> Posterior:
+    """Proper priors of μ and of σ, with the interface of a posterior."""
+    name, power = of_scale.of_scale(SIGMA)
+    if of_scale[name].name == "Known":
+        from truepost.analytic.families.normal.known_sigma import known_sigma_prior
+
+        return known_sigma_prior(mean, of_scale[name].value ** (1 / power))
+    route = NormalMeanPosterior if mean.name == "Normal" else AnyMeanPrior
+    return route(SufficientStatistics(), density_of(mean), mean.per_sigma, ScalePrior.of(of_scale, SIGMA))
 
 
 def _as_normal_gamma(mean: Distribution, power: float, scale: Distribution) -> Hyperparameters | None:

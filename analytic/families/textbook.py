@@ -1,0 +1,130 @@
+"""The textbook models' log densities, written out in NumPy for the general solver."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln, log_expit
+
+from truepost.analytic.families.solved import FamilyDensity, SolvedPosterior
+from truepost.analytic.posterior import Posterior
+from truepost.cases.families.textbook import (
+    Bioassay,
+    CauchyLocation,
+    ChangePoint,
+    RobustMean,
+    Textbook,
+    VaryingIntercepts,
+)
+from truepost.cases.parameters import SIGMA, Domain, Parameter
+from truepost.cases.priors.prior import Prior
+from truepost.cases.validation import Array, Point
+
+_POSITIVE = 0, None
+
+
+@singledispatch
+def posterior(data: Textbook, prior: Prior) -> Posterior:
+    raise NotImplementedError(type(data))
+
+
+@posterior.register
+def bioassay(data: Bioassay, prior: Prior) -> Posterior:
+    """Gelman and others, *Bayesian Data Analysis*, section 3.7. The prior is flat."""
+
+    def log_likelihood(alpha: Array, beta: Array) -> Array:
+        logit = alpha[:, None] + beta[:, None] * data.dose
+        return np.asarray(log_expit(logit) @ data.y + log_expit(-logit) @ (data.animals - data.y))
+
+    return _solved([Parameter("alpha"), Parameter("beta")], None, log_likelihood, data)
+
+
+@posterior.register
+def robust_mean(data: RobustMean, prior: Prior) -> Posterior:
+    def log_prior(mu: Array, sigma: Array) -> Array:
+        return _normal(mu, 0, 10) + _half_normal(sigma, 5)
+
+    def log_likelihood(mu: Array, sigma: Array) -> Array:
+        # On 4 degrees of freedom, the t density is (3/8)·(1 + z²/4)^(−5/2).
+        z = (data.y - mu[:, None]) / sigma[:, None]
+        return np.asarray(len(data.y) * np.log(3 / 8 / sigma) - 5 / 2 * np.log1p(z**2 / 4).sum(axis=1))
+
+    return _solved([Parameter("mu"), replace(SIGMA, bounds=_POSITIVE)], log_prior, log_likelihood, data)
+
+
+@posterior.register
+def change_point(data: ChangePoint, prior: Prior) -> Posterior:
+    n, events_before = len(data.y), np.append(0, np.cumsum(data.y))
+
+    def log_prior(switch: Array, early: Array, late: Array) -> Array:
+        # The Gamma(2, 1) density is x·exp(−x).
+        return np.asarray(-math.log(n - 1) + (np.log(early) - early) + (np.log(late) - late))
+
+    def log_likelihood(switch: Array, early: Array, late: Array) -> Array:
+        before = events_before[switch.astype(int)]
+        first = before * np.log(early) - switch * early
+        second = (data.y.sum() - before) * np.log(late) - (n - switch) * late
+        return np.asarray(first + second - gammaln(data.y + 1).sum())
+
+    rates = [Parameter(name, domain=Domain.INTERVAL, bounds=_POSITIVE) for name in ("early", "late")]
+    switch = Parameter("switch", domain=Domain.INTEGER, bounds=(1, n - 1))
+    return _solved([switch, *rates], log_prior, log_likelihood, data)
+
+
+@posterior.register
+def varying_intercepts(data: VaryingIntercepts, prior: Prior) -> Posterior:
+    """Given τ and σ, the rest is Gaussian."""
+
+    def log_prior(alpha: Array, mu: Array, beta: Array, tau: Array, sigma: Array) -> Array:
+        intercepts = _normal(alpha, mu[:, None], tau[:, None]).sum(axis=1)
+        scales = _half_normal(tau, 2) + _half_normal(sigma, 2)
+        return np.asarray(intercepts + _normal(mu, 0, 5) + _normal(beta, 0, 5) + scales)
+
+    def log_likelihood(alpha: Array, mu: Array, beta: Array, tau: Array, sigma: Array) -> Array:
+        return np.asarray(_normal(data.y, alpha[:, data.group] + beta[:, None] * data.x, sigma[:, None]).sum(axis=1))
+
+    scales = [Parameter(name, domain=Domain.INTERVAL, bounds=_POSITIVE) for name in ("tau", "sigma")]
+    parameters = [Parameter("alpha", (data.groups,)), Parameter("mu"), Parameter("beta"), *scales]
+    return _solved(parameters, log_prior, log_likelihood, data)
+
+
+@posterior.register
+def cauchy_location(data: CauchyLocation, prior: Prior) -> Posterior:
+    def log_prior(theta: Array) -> Array:
+        return _normal(theta, 0, 100)
+
+    def log_likelihood(theta: Array) -> Array:
+        return np.asarray(-np.log(math.pi * (1 + (data.y - theta[:, None]) ** 2)).sum(axis=1))
+
+    return _solved([Parameter("theta")], log_prior, log_likelihood, data)
+
+
+def _normal(x: Array, mean: Any, sd: Any) -> Array:
+    return np.asarray(-(((x - mean) / sd) ** 2) / 2 - np.log(sd * math.sqrt(2 * math.pi)))
+
+
+def _half_normal(x: Array, sd: float) -> Array:
+    return math.log(2) + _normal(x, 0, sd)
+
+
+def _solved(
+    parameters: Sequence[Parameter],
+    log_prior: Callable[..., Array] | None,
+    log_likelihood: Callable[..., Array],
+    data: Textbook,
+) -> Posterior:
+    """Both functions take a batch of each parameter, by name. A `log_prior` of None is flat."""
+
+    def starts(count: int) -> Point:
+        # The solver scatters these over all scales.
+        return {own.name: np.full((count, *own.shape), np.nan) for own in parameters}
+
+    joint = FamilyDensity(parameters, lambda at: log_likelihood(**at), starts, cost=4 * data.y.size, normalised=False)
+    if log_prior is None:
+        return SolvedPosterior(joint)
+    before = replace(joint, log_density=lambda at: log_prior(**at), normalised=True)
+    after = replace(before, log_density=lambda at: log_prior(**at) + log_likelihood(**at))
+    return SolvedPosterior(replace(after, prior=lambda: SolvedPosterior(before)))
