@@ -33,6 +33,7 @@ def cases_of(kind):
     if "scale" in kind.roles:
         for scale in ("sigma", "sigma2", "phi"):
             yield scale, tp.Case(DATA, {"mu": tp.Normal(1, 2), scale: prior})
+        yield "rate", tp.Case(tp.Poisson(4, 2.5), {"rate": prior})
         estimates = tp.Estimates([1, 4, 9, -3], [1, 1, 2, 1])
         # Jeffreys's prior leaves tau with infinite mass at 0, which the test below expects.
         yield "tau", tp.Case(estimates, {"mu": tp.Normal(0, 5), "tau": prior})
@@ -42,7 +43,9 @@ def cases_of(kind):
         regression = tp.Regression([0, 1, 2, 3, 4, 5], [1, 2, 2, 5, 4, 7])
         yield "joint", tp.Case(regression if kind.vectors else DATA, prior)
     if "probability" in kind.roles:
-        yield "p", tp.Case(tp.Binomial(3, 10), {"p": prior})
+        within = {name: value for name, value in {"lower": 0.1, "upper": 0.8}.items() if name in kind.parameters}
+        if kind.exact is None:
+            yield "p", tp.Case(tp.Binomial(3, 10), {"p": kind(**{**prior.arguments, **within})})
     if "known" in kind.roles:
         yield "known", tp.Case(DATA, {"mu": tp.Normal(1, 2), "sigma2": prior})
 
@@ -54,8 +57,16 @@ def all_cases():
     found = {f"{name}-{role}": case for name, kind in KINDS.items() for role, case in cases_of(kind)}
     assert {name.split("-")[0] for name in found} == set(KINDS)
     found |= {name: tp.load_case(name) for name in ENTRIES}
+    groups, rows = tp.load_case("two-groups-small").data, tp.load_case("regression-reference").data
+    found["groups-jzs"] = tp.Case(groups, "JZS(m0=4)")
+    found["groups-known"] = tp.Case(groups, "mu ~ Laplace(4, 1); sigma = 2")
+    found["groups-registered"] = tp.Case(groups, "mu ~ Weibull(2, 4); phi ~ Weibull(2, 1)")
+    found["rows-known"] = tp.Case(rows, "beta ~ Normal(0, 2); beta[x2] ~ Weibull(2, 1); sigma2 = 2")
+    found["rows-per-sigma"] = tp.Case(rows, "beta ~ Normal(0, 2 * sigma); beta[x1] ~ Cauchy(0, 1); phi ~ Gamma(2, 2)")
     found["waiting"] = tp.Case(waiting([3.0, 1.2, 8.0]), "rate ~ Gamma(2, 10)")
-    assert {case.data.family for case in found.values()} == set(FAMILIES)
+    assert {case.data.family for case in found.values()} == {
+        name for name, own in FAMILIES.items() if own.data.written_twice
+    }
     for registry, entries in ((KINDS, kinds), (FAMILIES, families)):
         registry.clear()
         registry.update(entries)

@@ -7,10 +7,13 @@ from functools import singledispatch
 from typing import Any
 
 import numpy as np
+from scipy import stats
 from scipy.special import gammaln, log_expit
 
+from truepost.analytic.distributions.mixture import Mixture
 from truepost.analytic.families.solved import FamilyDensity, SolvedPosterior
 from truepost.analytic.posterior import Posterior
+from truepost.analytic.quadrature.chebyshev import gauss_rule
 from truepost.cases.families.textbook import (
     Bioassay,
     CauchyLocation,
@@ -78,17 +81,42 @@ def change_point(data: ChangePoint, prior: Prior) -> Posterior:
 def varying_intercepts(data: VaryingIntercepts, prior: Prior) -> Posterior:
     """Given τ and σ, the rest is Gaussian."""
 
-    def log_prior(alpha: Array, mu: Array, beta: Array, tau: Array, sigma: Array) -> Array:
-        intercepts = _normal(alpha, mu[:, None], tau[:, None]).sum(axis=1)
-        scales = _half_normal(tau, 2) + _half_normal(sigma, 2)
-        return np.asarray(intercepts + _normal(mu, 0, 5) + _normal(beta, 0, 5) + scales)
-
     def log_likelihood(alpha: Array, mu: Array, beta: Array, tau: Array, sigma: Array) -> Array:
         return np.asarray(_normal(data.y, alpha[:, data.group] + beta[:, None] * data.x, sigma[:, None]).sum(axis=1))
 
     scales = [Parameter(name, domain=Domain.INTERVAL, bounds=_POSITIVE) for name in ("tau", "sigma")]
     parameters = [Parameter("alpha", (data.groups,)), Parameter("mu"), Parameter("beta"), *scales]
-    return _solved(parameters, log_prior, log_likelihood, data)
+    before = _InterceptsPrior(parameters)
+    return _solved(parameters, lambda **point: before.logpdf(point), log_likelihood, data, before)
+
+
+class _InterceptsPrior(Posterior):
+    """In closed form, since with no data the model is a funnel, which is slow to solve."""
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        self.parameters = parameters
+
+    def logpdf(self, point: Point) -> Array:
+        alpha, mu, beta, tau, sigma = (np.asarray(point[name]) for name in self.names)
+        intercepts = _normal(alpha, mu[..., None], tau[..., None]).sum(axis=-1)
+        scales = _half_normal(tau, 2) + _half_normal(sigma, 2)
+        return np.asarray(intercepts + _normal(mu, 0, 5) + _normal(beta, 0, 5) + scales)
+
+    def marginal(self, name: str, index: int | None = None) -> Any:
+        if name != "alpha":
+            return stats.norm(0, 5) if name in ("mu", "beta") else stats.halfnorm(0, 2)
+        tau, weights = gauss_rule(np.linspace(0, 20, 6))
+        variances = self["mu"].var() + tau**2
+        weights = weights * self["tau"].pdf(tau)
+        return Mixture(weights, 0, np.zeros(1), np.sqrt(variances), lambda: (0.0, float(weights @ variances)))
+
+    def to_scores(self, point: Point) -> Array:
+        rest = np.stack([self[name].to_score(point[name]) for name in self.names[1:]], -1)
+        return np.concatenate([(point["alpha"] - point["mu"][..., None]) / point["tau"][..., None], rest], -1)
+
+    def from_scores(self, scores: Array) -> Point:
+        rest = {name: self[name].from_score(scores[..., at]) for at, name in enumerate(self.names[1:], -4)}
+        return {"alpha": rest["mu"][..., None] + rest["tau"][..., None] * scores[..., :-4], **rest}
 
 
 @posterior.register
@@ -115,8 +143,12 @@ def _solved(
     log_prior: Callable[..., Array] | None,
     log_likelihood: Callable[..., Array],
     data: Textbook,
+    prior: Posterior | None = None,
 ) -> Posterior:
-    """Both functions take a batch of each parameter, by name. A `log_prior` of None is flat."""
+    """Both functions take a batch of each parameter, by name. A `log_prior` of None is flat.
+
+    Without a `prior`, that is solved too when it is asked for.
+    """
 
     def starts(count: int) -> Point:
         # The solver scatters these over all scales.
@@ -127,4 +159,4 @@ def _solved(
         return SolvedPosterior(joint)
     before = replace(joint, log_density=lambda at: log_prior(**at), normalised=True)
     after = replace(before, log_density=lambda at: log_prior(**at) + log_likelihood(**at))
-    return SolvedPosterior(replace(after, prior=lambda: SolvedPosterior(before)))
+    return SolvedPosterior(replace(after, prior=lambda: prior or SolvedPosterior(before)))

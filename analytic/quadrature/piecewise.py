@@ -62,7 +62,8 @@ class Piecewise(Marginal):
 
     def average(self, function: Callable[[Array], Array], cuts: Array) -> Array:
         """The mean of a function that is smooth between the values `cuts`. Its values are along its last axis."""
-        inner = np.clip(self.axis.coordinate(cuts - self.axis.origin), self.edges[0], self.edges[-1])
+        with np.errstate(divide="ignore"):
+            inner = np.clip(self.axis.coordinate(cuts - self.axis.origin), self.edges[0], self.edges[-1])
         u, weights = chebyshev.gauss_rule(np.union1d(self.edges, inner))
         return np.asarray(function(self.axis.origin + self.axis.offset(u)) @ (weights * self._density(u)))
 

@@ -146,9 +146,7 @@ Laplace = _declare("Laplace", "mu b", MEAN, "b", spread="b")
 """p(x) ∝ exp(−|x − mu|/b)."""
 Uniform = _declare("Uniform", "lower upper", ANY, defaults={"lower": 0.0, "upper": 1.0})
 """p(x) = 1/(upper − lower) between the two."""
-TruncatedNormal = _declare(
-    "TruncatedNormal", "mu sigma lower upper", ANY, "sigma", defaults=_STANDARD | _UNBOUNDED
-)
+TruncatedNormal = _declare("TruncatedNormal", "mu sigma lower upper", ANY, "sigma", defaults=_STANDARD | _UNBOUNDED)
 """Normal(mu, sigma), cut to the range from lower to upper."""
 Flat = _declare("Flat", "", MEAN)
 """p(x) ∝ 1 on the whole line; improper."""
@@ -221,7 +219,5 @@ def register_distribution(
         raise PriorError(f"A new distribution needs a one-word name that is not built in, not {name!r}.")
     parameters = inspect.signature(exact).parameters
     defaults = {key: entry.default for key, entry in parameters.items() if entry.default is not entry.empty}
-    KINDS[name] = DistributionType(
-        name, tuple(parameters), ANY, defaults, tuple(positive), exact=exact, pymc=pymc
-    )
+    KINDS[name] = DistributionType(name, tuple(parameters), ANY, defaults, tuple(positive), exact=exact, pymc=pymc)
     return KINDS[name]

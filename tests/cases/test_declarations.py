@@ -17,7 +17,7 @@ from truepost.cases.families.hierarchical import Estimates
 from truepost.cases.families.normal import Rows, Summary
 from truepost.cases.families.regression import Regression
 from truepost.cases.families.two_groups import TwoGroups
-from truepost.cases.family import FAMILIES
+from truepost.cases.family import families_with_data
 from truepost.cases.loading import data_from_file, data_from_summary
 from truepost.cases.priors import distributions
 from truepost.cases.priors.prior import Prior
@@ -166,7 +166,7 @@ def test_random_summaries_never_crash():
         "True",
         "9" * 400,
     ]
-    for family, declared in FAMILIES.items():
+    for family, declared in families_with_data().items():
         names = ["n", "mean", "sd", "names"] if family == "two-groups" else list(declared.data.__dataclass_fields__)
         for _ in range(300):
             text = ",".join(f"{name}={rng.choice(values)}" for name in names if rng.random() < 0.9)
