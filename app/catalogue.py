@@ -46,8 +46,6 @@ class Entry:
     """The sampler that goes wrong, for a trap; None for the default."""
     verdicts: tuple[str, ...] = ("fail",)
     """What that trap may end in."""
-    slow: bool = False
-    """Whether PyMC samples it too slowly for the finest default resolution, so that it gets the usual one."""
 
 
 _SEEDED = "synthetic, seeded"
@@ -189,7 +187,7 @@ _ENTRIES = (
           "beta ~ Normal(0, 1); beta[intercept] ~ Normal(0, 10); sigma ~ Exponential(1)",
           "Coefficients whose priors ignore sigma, with no closed form"),
     Entry("change-point", "full", DataSource(_falling_counts, _SEEDED), None,
-          "An integer parameter, which takes a compound step", slow=True),
+          "An integer parameter, which takes a compound step"),
     Entry("varying-intercepts", "full", DataSource(_grouped_rows, _SEEDED), None,
           "A multilevel regression with two unknown scales"),
     Entry("eight-schools-centered", "traps", _SCHOOLS, _SCHOOLS_PRIOR,

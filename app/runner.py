@@ -10,13 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from truepost.cases.case import Case
 from truepost.cases.errors import InputError
 from truepost.cases.progress import LISTENER
 from truepost.cases.settings import Settings
 from truepost.catalogue import ENTRIES
 from truepost.comparisons.records import Record, worst
 from truepost.comparisons.running.task import Task, error_record
-from truepost.models.samplers.registry import DEFAULT_SAMPLER, SAMPLERS, USUAL, find_sampler
+from truepost.models.samplers.registry import DEFAULT_SAMPLER, SAMPLERS, USUAL, Sampler, find_sampler
 from truepost.reports import store
 from truepost.reports.html import Section, render_page
 from truepost.reports.run import Run, Trap
@@ -66,12 +67,10 @@ def plan_tasks(jobs: Sequence[Job], options: Options) -> list[Task]:
         installed = [sampler.name for sampler in SAMPLERS.values() if sampler.installed] if "all" in names else []
         for name in dict.fromkeys([*installed, *(name for name in names if name != "all")]):
             settings = options.settings.over(job.settings)
-            if job.built_in and job.case.name in ENTRIES and ENTRIES[job.case.name].slow:
-                settings = _coarser(settings, find_sampler(name).defaults)
             tasks.append(
                 Task(
                     job.case,
-                    find_sampler(name),
+                    sampler_for(job.case, name),
                     settings,
                     job.seed if options.seed is None and job.seed is not None else seed,
                     own_model=options.own_model,
@@ -186,11 +185,12 @@ def _workers(options: Options, tasks: int) -> int:
     return min(options.workers or core_count(), tasks)
 
 
-def _coarser(settings: Settings, defaults: Settings) -> Settings:
-    """With the usual effort in place of a sampler's finer default, unless the user has chosen one."""
-    if settings.draws or settings.resolution or (defaults.resolution or 1) >= (USUAL.resolution or 1):
-        return settings
-    return replace(settings, draws=USUAL.draws, resolution=USUAL.resolution)
+def sampler_for(case: Case, name: str) -> Sampler:
+    """For a case that is slow to sample, its defaults are no finer than most samplers'."""
+    sampler = find_sampler(name)
+    if not case.data.slow_to_sample or (sampler.defaults.resolution or 1) >= (USUAL.resolution or 1):
+        return sampler
+    return replace(sampler, defaults=replace(sampler.defaults, draws=USUAL.draws, resolution=USUAL.resolution))
 
 
 def _refuse_unsolvable(jobs: Sequence[Job]) -> None:

@@ -52,6 +52,8 @@ class Data(ABC):
     """Whether the exact side is independent of the PyMC model, and so can show that model to be wrong."""
     own_priors: ClassVar[bool] = False
     """Whether the model has its priors in it, so that a case gives none."""
+    slow_to_sample: ClassVar[bool] = False
+    """Whether PyMC would take minutes to reach the finest default resolution, as with an integer parameter."""
     left_out: int = 0
     """How many missing values the constructor dropped."""
 

@@ -52,7 +52,7 @@ class _Table:
 
     @classmethod
     def fitted(cls, density: Callable[[Array], Array], axis: _Axis, cuts: Array, rounding: float = 0.0) -> "_Table":
-        """Halves the panels between `cuts` until polynomials fit `density`, which takes offsets that `rounding` blurs."""
+        """Halves the panels between `cuts` until polynomials fit `density`, of offsets that `rounding` blurs."""
         edges = np.unique(axis.coordinate(cuts))
         if not np.isfinite(edges).all():
             raise AccuracyError("The difference has tails beyond the range of double precision.")

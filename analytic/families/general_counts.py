@@ -61,7 +61,7 @@ def poisson_posterior(data: Poisson, declared: Distribution) -> Posterior:
         height = float(k * mpmath.log(expected) - expected - mpmath.loggamma(k + 1))
 
     def log_likelihood(rate: Array) -> Array:
-        return height + _log_power(k, rate, near, rate - near) - (rate - near) * t
+        return np.asarray(height + _log_power(k, rate, near, rate - near) - (rate - near) * t)
 
     return _solved("rate", prior, log_likelihood, (near, math.sqrt(near / t)), lambda rate: MixedPoisson(rate, t))
 
@@ -82,7 +82,8 @@ def _solved(
     predictive: Callable[[Piecewise], Marginal],
 ) -> Posterior:
     def predicted(posterior: Posterior) -> Marginal:
-        assert isinstance(marginal := posterior[name], Piecewise)
+        marginal = posterior[name]
+        assert isinstance(marginal, Piecewise)
         return predictive(marginal)
 
     before = FamilyDensity(

@@ -67,7 +67,7 @@ class _Model:
                 "The posterior is improper: the predictors fit y exactly, so sigma has no floor. Use a prior that "
                 "keeps sigma away from 0, such as LogNormal or InverseGamma."
             )
-        self.spread = 1.0 if exact else residual / math.sqrt(max(self.n - rank, 1))
+        self.spread = 1.0 if exact else residual / math.sqrt(max(self.n - int(rank), 1))
         self.errors = self.spread / lengths
 
     @property

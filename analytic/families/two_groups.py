@@ -45,7 +45,8 @@ class TwoGroupsPosterior(Posterior):
 
     @cached_property
     def numerical_error(self) -> float:  # type: ignore[override]
-        assert isinstance(difference := self["difference"], Difference)
+        difference = self["difference"]
+        assert isinstance(difference, Difference)
         return sum(group.numerical_error for group in self.groups) + difference.error
 
     def _addressed(self, label: str) -> tuple[str, Any]:

@@ -68,6 +68,7 @@ class ChangePoint(Textbook):
 
     likelihood = "y[t] ~ Poisson(early if t < switch else late)"
     priors = "switch ~ DiscreteUniform(1, n - 1)", "early ~ Gamma(2, 1)", "late ~ Gamma(2, 1)"
+    slow_to_sample = True
 
     def simulate(self, truth: Point, rng: np.random.Generator) -> "ChangePoint":
         before = np.arange(len(self.y)) < truth["switch"]
