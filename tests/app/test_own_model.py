@@ -106,6 +106,28 @@ def test_a_missing_jacobian_in_pymc_is_caught(monkeypatch):
     assert density_of(tp.Case(counts())).agrees is False
 
 
+def test_a_transform_that_misses_part_of_the_support_does_not_move_the_exact_side(monkeypatch):
+    monkeypatch.setattr(LogTransform, "backward", lambda self, value, *inputs: pm.math.exp(value) + 0.3)
+    with pm.Model() as model:
+        pm.Exponential("x", 1)
+    assert tp.exact(model)["x"].mean() == pytest.approx(1)
+    assert density_of(tp.Case(model)).agrees is False
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        lambda: pm.Censored("x", pm.Normal.dist(), lower=0),
+        lambda: pm.CustomDist("x", logp=lambda x: -(x**2), random=lambda rng, size: rng.normal(size=size).clip(-1)),
+    ],
+)
+def test_a_parameter_with_a_point_mass_is_refused(prior):
+    with pm.Model() as model:
+        prior()
+    with pytest.raises(tp.ReachError, match="point mass"):
+        tp.exact(model)
+
+
 def test_a_wall_in_a_large_block_is_not_integrated_over():
     with pm.Model() as model:
         pm.Potential("wall", pm.math.switch(pm.Normal("x", shape=8).sum() < 11, 0, -np.inf))
@@ -134,9 +156,10 @@ def test_one_entry_of_a_vector_may_be_the_scale_of_the_others():
     assert tp.exact(model).method.startswith("quadrature over x[0];")
 
 
-def test_a_plateau_that_only_underflow_ends_is_improper():
+@pytest.mark.parametrize(("mean", "step"), [(lambda: 0, 3.0), (lambda: pm.Flat("mu"), 0.3)])
+def test_a_plateau_that_only_rounding_ends_is_improper(mean, step):
     with pm.Model() as model:
-        pm.Normal("y", pm.Normal("t", 0, pm.math.exp(pm.Flat("log_tau")), shape=8), observed=np.arange(8) * 3.0)
+        pm.Normal("y", pm.Normal("t", mean(), pm.math.exp(pm.Flat("log_tau")), shape=8), observed=np.arange(8) * step)
     with pytest.raises(tp.ImproperPosteriorError, match="log_tau goes to -inf"):
         tp.exact(model)
 
