@@ -133,7 +133,9 @@ class Difference(Piecewise):
             cuts = np.concatenate([ends, [0.0], one.cuts[2:-2:4], two.cuts[2:-2:4]])
             table = _Table.fitted(lambda x: _nearer_half(one, two, x) + _nearer_half(two, one, x), axis, cuts)
         self.error = (one.error + two.error + table.error) / math.sqrt(_MIN_TAIL)
-        if not self.error <= _MAX_ERROR:
+        # Far from zero the values themselves are coarse. That is stated in the error, and is no cause to refuse.
+        rounding = sum(4 * math.ulp(own.axis.origin) / own.axis.width for own in (one, two))
+        if not self.error <= _MAX_ERROR + rounding / math.sqrt(_MIN_TAIL):
             raise AccuracyError(f"The difference can't be computed to {_MAX_ERROR:g}: its density is too sharp.")
         super().__init__(table.edges, table.values, axis)
 

@@ -61,7 +61,7 @@ class TwoGroups(Data):
 
     def simulate(self, truth: Point, rng: np.random.Generator) -> "TwoGroups":
         first, second = (
-            group.simulate({"mu": truth["mu"][index], "sigma": truth["sigma"][index]}, rng)
+            group.simulate({"mu": truth["mu"][index], "sigma": np.broadcast_to(truth["sigma"], 2)[index]}, rng)
             for index, group in enumerate(self.groups)
         )
         return TwoGroups(first, second, self.names)

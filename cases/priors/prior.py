@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from truepost.cases.errors import PriorError, listed, unknown
-from truepost.cases.parameters import Parameter
+from truepost.cases.parameters import SIGMA, Parameter
 from truepost.cases.priors.distributions import KINDS, Distribution, DistributionType, Known
 from truepost.cases.priors.text import JOINT, read_distribution, read_statements
 
@@ -38,6 +38,12 @@ class Prior:
     @property
     def joint(self) -> Distribution | None:
         return self.terms.get(JOINT)
+
+    @property
+    def known(self) -> dict[str, Any]:
+        """σ, if it is fixed. It is then no parameter, but simulated data still need it."""
+        fixed = ((name, own) for name, own in self.terms.items() if name in SIGMA.forms and own.name == "Known")
+        return {SIGMA.name: own.value ** (1 / SIGMA.forms[name]) for name, own in fixed}
 
     def __getitem__(self, parameter: str) -> Distribution:
         return self.terms[parameter]

@@ -152,6 +152,16 @@ def test_two_groups_against_quadrature(prior):
     assert posterior.log_evidence == a.log_evidence + b.log_evidence
 
 
+def test_two_groups_far_from_zero_keep_to_their_bound():
+    def solved(at):
+        groups = tp.TwoGroups(tp.Summary(11, at + 0.25, 0.1), tp.Summary(9, at, 0.1))
+        return tp.exact(tp.Case(groups, f"mu ~ Normal({at}, 1); sigma ~ HalfNormal"))
+
+    far = solved(1e8)
+    assert far.error_bound < 1e-4
+    assert_same(far["difference"], solved(0)["difference"], far.error_bound)
+
+
 def test_the_bayes_factor_of_no_difference():
     posterior = tp.exact(tp.Case(GROUPS, "mu ~ Normal(0, 5); sigma = 2"))
     # Given that the means are equal, their prior is the product of the two.

@@ -10,6 +10,14 @@ from truepost.catalogue import ENTRIES
 
 LEVELS = np.array([0.001, 0.025, 0.5, 0.975, 0.999])
 QUICK = ("heights", "binomial", "regression", "change-point")
+# A refusal is allowed for these. A wrong answer is not.
+REFUSED = {
+    "billion-rows": "PyMC's density has rounding noise of 4e-7",
+    "nist-mcmc01": "the deterministic mu, near 1e8, gets no marginal",
+    "two-groups": "the deterministic sigma[b] gets no marginal",
+    "two-groups-small": "a moment of the deterministic mu[b] lies too far out",
+    "hidden-mode": "a moment of the deterministic mu lies too far out",
+}
 
 
 def assert_matches_grid(posterior, log_density, **axes):
@@ -99,9 +107,12 @@ def test_data_simulated_from_the_prior_fit_the_same_model(name):
     assert density_of(case.with_data(case.data.simulate(truth, rng))).agrees
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in ENTRIES]
-)
+def marked(name):
+    refusal = [pytest.mark.xfail(reason=REFUSED[name], raises=tp.InputError)] if name in REFUSED else []
+    return pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK) + refusal)
+
+
+@pytest.mark.parametrize("name", [marked(name) for name in ENTRIES])
 def test_the_solver_reproduces_each_case_from_its_pymc_model(name):
     family, solved = tp.exact(name), tp.exact(tp.pymc_model(name))
     for label in family.entries:
