@@ -42,8 +42,10 @@ class Prior:
     @property
     def known(self) -> dict[str, Any]:
         """σ, if it is fixed. It is then no parameter, but simulated data still need it."""
-        fixed = ((name, own) for name, own in self.terms.items() if name in SIGMA.forms and own.name == "Known")
-        return {SIGMA.name: own.value ** (1 / SIGMA.forms[name]) for name, own in fixed}
+        for name, power in SIGMA.forms.items():
+            if name in self.terms and self[name].name == "Known":
+                return {SIGMA.name: self[name].value ** (1 / power)}
+        return {}
 
     def __getitem__(self, parameter: str) -> Distribution:
         return self.terms[parameter]
