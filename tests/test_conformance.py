@@ -9,6 +9,7 @@ from scipy import special, stats
 from support import EXAMPLES, density_of
 
 import truepost as tp
+from truepost.analytic.automatic.posterior import AutomaticPosterior
 from truepost.cases.family import FAMILIES
 from truepost.cases.priors.distributions import KINDS
 from truepost.catalogue import ENTRIES
@@ -33,6 +34,7 @@ def cases_of(kind):
     if "scale" in kind.roles:
         for scale in ("sigma", "sigma2", "phi"):
             yield scale, tp.Case(DATA, {"mu": tp.Normal(1, 2), scale: prior})
+        yield "rate", tp.Case(tp.Poisson(4, 2.5), {"rate": prior})
         estimates = tp.Estimates([1, 4, 9, -3], [1, 1, 2, 1])
         # Jeffreys's prior leaves tau with infinite mass at 0, which the test below expects.
         yield "tau", tp.Case(estimates, {"mu": tp.Normal(0, 5), "tau": prior})
@@ -42,7 +44,9 @@ def cases_of(kind):
         regression = tp.Regression([0, 1, 2, 3, 4, 5], [1, 2, 2, 5, 4, 7])
         yield "joint", tp.Case(regression if kind.vectors else DATA, prior)
     if "probability" in kind.roles:
-        yield "p", tp.Case(tp.Binomial(3, 10), {"p": prior})
+        within = {name: value for name, value in {"lower": 0.1, "upper": 0.8}.items() if name in kind.parameters}
+        if kind.exact is None:
+            yield "p", tp.Case(tp.Binomial(3, 10), {"p": kind(**{**prior.arguments, **within})})
     if "known" in kind.roles:
         yield "known", tp.Case(DATA, {"mu": tp.Normal(1, 2), "sigma2": prior})
 
@@ -54,8 +58,16 @@ def all_cases():
     found = {f"{name}-{role}": case for name, kind in KINDS.items() for role, case in cases_of(kind)}
     assert {name.split("-")[0] for name in found} == set(KINDS)
     found |= {name: tp.load_case(name) for name in ENTRIES}
+    groups, rows = tp.load_case("two-groups-small").data, tp.load_case("regression-reference").data
+    found["groups-jzs"] = tp.Case(groups, "JZS(m0=4)")
+    found["groups-known"] = tp.Case(groups, "mu ~ Laplace(4, 1); sigma = 2")
+    found["groups-registered"] = tp.Case(groups, "mu ~ Weibull(2, 4); phi ~ Weibull(2, 1)")
+    found["rows-known"] = tp.Case(rows, "beta ~ Normal(0, 2); beta[x2] ~ Weibull(2, 1); sigma2 = 2")
+    found["rows-per-sigma"] = tp.Case(rows, "beta ~ Normal(0, 2 * sigma); beta[x1] ~ Cauchy(0, 1); phi ~ Gamma(2, 2)")
     found["waiting"] = tp.Case(waiting([3.0, 1.2, 8.0]), "rate ~ Gamma(2, 10)")
-    assert {case.data.family for case in found.values()} == set(FAMILIES)
+    assert {case.data.family for case in found.values()} == {
+        name for name, own in FAMILIES.items() if own.data.written_twice
+    }
     for registry, entries in ((KINDS, kinds), (FAMILIES, families)):
         registry.clear()
         registry.update(entries)
@@ -103,23 +115,32 @@ def test_conformance(name):
     smooth = np.array([not posterior[label].discrete for label in posterior.labels])
     scores = rng.standard_normal((300, len(smooth)))
     point = posterior.from_scores(scores)
-    found = posterior.normal_scores(point, rng)
+    # The solver's map is from tables, and `normal_scores` makes up for their error by replacing a few draws.
+    tabulated = isinstance(posterior, AutomaticPosterior)
+    found = posterior.to_scores(point) if tabulated else posterior.normal_scores(point, rng)
     np.testing.assert_allclose(found[:, smooth], scores[:, smooth], atol=1e-6 + 1000 * posterior.error_bound)
     for own in posterior.parameters:
         assert point[own.name].shape == (300, *own.shape)
         assert own.violation(point[own.name]).max() < 1e-12
         if own.domain == "integer":
-            np.testing.assert_array_equal(posterior.from_scores(found)[own.name], point[own.name])
+            np.testing.assert_array_equal(posterior.from_scores(found - 1e-9 * tabulated)[own.name], point[own.name])
 
     # The joint density is normalised if it is the normal density of the scores times the map's Jacobian.
-    step, some, labels = 1e-3, scores[:5], np.array(posterior.labels)
+    step, some, labels = 1e-3, scores if tabulated else scores[:5], np.array(posterior.labels)
     axes = np.eye(len(smooth))[smooth]
     moved = [posterior.by_label(posterior.from_scores(some[:, None] + h * axes)) for h in (step, -step)]
     jacobians = np.array([(moved[0][label] - moved[1][label]) / (2 * step) for label in labels[smooth]])
-    jacobians = jacobians.reshape(len(axes), 5, len(axes)).swapaxes(0, 1)
+    jacobians = jacobians.reshape(len(axes), len(some), len(axes)).swapaxes(0, 1)
     expected = stats.norm.logpdf(some[:, smooth]).sum(axis=1) - np.linalg.slogdet(jacobians)[1]
-    expected += sum(posterior[label].logpdf(point[label][:5]) for label in labels[~smooth])
-    np.testing.assert_allclose(posterior.logpdf(posterior.from_scores(some)), expected, atol=2e-3)
+    expected += sum(posterior[label].logpdf(point[label][: len(some)]) for label in labels[~smooth])
+    gaps = posterior.logpdf(posterior.from_scores(some)) - expected
+    if tabulated:
+        # These are importance weights, whose mean is the density's integral.
+        assert np.exp(gaps).mean() == pytest.approx(1, abs=2e-3 + 4 * stats.sem(np.exp(gaps)))
+        assert np.median(np.abs(gaps)) < 0.05
+        assert posterior.error_bound <= 1e-6
+    else:
+        np.testing.assert_allclose(gaps, 0, atol=2e-3)
 
     density = density_of(case, posterior=posterior)
     assert density.agrees, density.explanation

@@ -49,7 +49,6 @@ class TwoGroups(Data):
         return self.first, self.second
 
     def check_prior(self, prior: Prior) -> None:
-        prior.require_joint("NormalGamma", "Reference", "UnitInformation")
         self.first.check_prior(prior)
 
     def describe(self) -> str:
@@ -62,7 +61,7 @@ class TwoGroups(Data):
 
     def simulate(self, truth: Point, rng: np.random.Generator) -> "TwoGroups":
         first, second = (
-            group.simulate({"mu": truth["mu"][index], "sigma": truth["sigma"][index]}, rng)
+            group.simulate({"mu": truth["mu"][index], "sigma": np.broadcast_to(truth["sigma"], 2)[index]}, rng)
             for index, group in enumerate(self.groups)
         )
         return TwoGroups(first, second, self.names)

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from truepost.cases.errors import PriorError, listed, unknown
-from truepost.cases.parameters import Parameter
+from truepost.cases.parameters import SIGMA, Parameter
 from truepost.cases.priors.distributions import KINDS, Distribution, DistributionType, Known
 from truepost.cases.priors.text import JOINT, read_distribution, read_statements
 
@@ -38,6 +38,14 @@ class Prior:
     @property
     def joint(self) -> Distribution | None:
         return self.terms.get(JOINT)
+
+    @property
+    def known(self) -> dict[str, Any]:
+        """σ, if it is fixed. It is then no parameter, but simulated data still need it."""
+        for name, power in SIGMA.forms.items():
+            if name in self.terms and self[name].name == "Known":
+                return {SIGMA.name: self[name].value ** (1 / power)}
+        return {}
 
     def __getitem__(self, parameter: str) -> Distribution:
         return self.terms[parameter]
@@ -84,13 +92,21 @@ class Prior:
 
 
 def kinds_for(role: str) -> list[str]:
-    """The names of the distributions that can be the prior of a "mean" or of a "scale"."""
+    """The names of the distributions that can be the prior of a "mean", a "scale" or a "probability"."""
     return [name for name, kind in KINDS.items() if role in kind.roles]
 
 
 def require_positive_support(parameter: str, distribution: Distribution) -> None:
     if distribution.arguments.get("lower", 0) < 0:
         raise PriorError(f"{parameter} is a scale and can't be negative, but {distribution} allows that.")
+
+
+def require_unit_support(distribution: Distribution, low: float, high: float) -> None:
+    if low < 0 or high > 1:
+        raise PriorError(
+            f"p is a probability, but {distribution} reaches outside 0 to 1. Use a prior that is bounded within, "
+            "such as Beta, Uniform or TruncatedNormal(0.5, 0.2, lower=0, upper=1)."
+        )
 
 
 def _statements(given: Any) -> Iterator[tuple[str, Distribution]]:
