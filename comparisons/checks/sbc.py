@@ -26,7 +26,8 @@ def simulated(task: Task, prior: Posterior, number: int) -> tuple[Task, dict[str
     """The task of one data set, and the parameters that made it. It depends on the seed and `number` alone."""
     rng = np.random.default_rng([task.run_seed, number])
     truth = {name: values[0] for name, values in prior.sample(1, rng).items()}
-    case = task.case.with_data(task.case.data.simulate(truth, rng), f"{task.case.name} #{number}")
+    data = task.case.data.simulate({**task.case.prior.known, **truth}, rng)
+    case = task.case.with_data(data, f"{task.case.name} #{number}")
     return replace(task, case=case), prior.by_label(truth)
 
 

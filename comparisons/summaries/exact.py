@@ -41,7 +41,13 @@ def answer(case: Case, posterior: Posterior, questions: Questions) -> Answer:
 
     labels = [
         *posterior.entries,
-        *(name for own in posterior.parameters for name in own.powers if name in case.prior.terms),
+        *(
+            name + label.removeprefix(own.name)
+            for own in posterior.parameters
+            for name in own.powers
+            if name in case.prior.terms
+            for label in own.entries
+        ),
     ]
     parameters = {label: _describe(label, posterior[label], questions.level, notes) for label in labels}
     factors: dict[str, float | None] = {}
