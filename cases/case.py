@@ -60,7 +60,7 @@ class Case:
         # A case rebuilt from another's data and count must not count the same values again.
         left_out = max(left_out, data.left_out)
         own_priors = data.own_priors and (prior is None or prior == Prior({}))
-        checked = Prior({}) if own_priors else Prior.read(() if prior is None else prior)
+        checked = Prior({}) if own_priors else Prior.read(prior)  # type: ignore[arg-type]
         data.check_prior(checked)
         if form is not None and form not in data.forms:
             raise InputError(unknown(f"form of the {data.family} model called", form, data.forms))

@@ -8,7 +8,7 @@ import numpy as np
 
 from truepost.analytic.automatic.gaussian.block import Block, Conditional
 from truepost.analytic.automatic.gaussian.colouring import colours
-from truepost.analytic.automatic.gaussian.mixtures import mixture_marginals
+from truepost.analytic.automatic.gaussian.mixtures import column_marginals, mixture_marginals
 from truepost.analytic.automatic.marginal import MAX_ERROR, LineMarginal, Moments, bound_of
 from truepost.analytic.automatic.quadrature import Quadrature
 from truepost.analytic.automatic.space.layout import Layout, batches
@@ -74,7 +74,7 @@ class Derived:
         for entry in entries:
             if (columns := np.flatnonzero(self._depends[entry])).size == 1:
                 with suppress(AccuracyError):
-                    found[entry] = _through(partial(self._of_column, entry, columns[0]), self._marginals[columns[0]])
+                    found[entry] = self._monotone(entry, int(columns[0]))
         if self._block and (linear := [entry for entry in entries if entry not in found and self._linear[entry]]):
             depends = self._depends[linear]
             for last, others in self._block.sums.items():
@@ -84,6 +84,20 @@ class Derived:
             with suppress(AccuracyError):
                 found |= zip(linear, mixture_marginals(self._quadrature, self._block, sums, len(linear)), strict=True)
         return found
+
+    def _monotone(self, entry: int, column: int) -> Marginal:
+        function, quadrature = partial(self._of_column, entry, column), self._quadrature
+        found = _through(function, self._marginals[column])
+        if getattr(found, "error_bound", 0) <= MAX_ERROR:
+            return found
+        # A function that stretches a tail stretches its error too.
+        if self._block and column in self._block.columns:
+            [finer] = column_marginals(quadrature, self._block, np.array([column]), MAX_ERROR / 10)
+        else:
+            finer = quadrature.tighter.marginals[column]
+        if not (again := Monotone(finer, function)).error_bound <= MAX_ERROR:
+            raise AccuracyError("Its marginal can't be found to 1e-6.")
+        return again
 
     def _of_column(self, entry: int, column: int, x: Array) -> Array:
         found = np.empty(len(x))
@@ -149,8 +163,6 @@ class Monotone(Marginal):
         self._moments: Moments = base.moments(function)
         points, errors = base.tail_errors
         self.error_bound = bound_of(self, function(points), errors, self._moments)
-        if not self.error_bound <= MAX_ERROR:
-            raise AccuracyError("Its marginal can't be found to 1e-6.")
 
     def _inverse(self, y: Array) -> Array:
         edges = np.concatenate([self._base.ppf([1e-15]), self._x, self._base.isf([1e-15])])

@@ -116,12 +116,9 @@ class LineMarginal(Piecewise):
         """Of a monotone function of this quantity."""
         with np.errstate(all="ignore"):
             values = function(self._nodes.ravel()).reshape(self._nodes.shape)
-            steeper = function is not np.asarray
             centre = float(values[np.searchsorted(self._below, 0.5) - 1, chebyshev.DEGREE // 2])
-            first, first_error = self._power_mean(values - centre, 1, steeper)
-            variance, error = (
-                self._power_mean(values - centre - first, 2, steeper) if math.isfinite(first) else (math.inf, 0)
-            )
+            first, first_error = self._power_mean(values - centre, 1)
+            variance, error = self._power_mean(values - centre - first, 2) if math.isfinite(first) else (math.inf, 0)
             unit = (
                 math.sqrt(variance)
                 if variance < math.inf
@@ -140,7 +137,7 @@ class LineMarginal(Piecewise):
         assert self._deeper is not None
         return self._deeper()
 
-    def _power_mean(self, offsets: Array, order: int, steeper: bool) -> tuple[float, float]:
+    def _power_mean(self, offsets: Array, order: int) -> tuple[float, float]:
         terms = np.where(self._weights > 0, self._weights * offsets**order, 0)
         # An overflow is no sign that a moment is infinite.
         if not np.isfinite(terms).all():
@@ -165,15 +162,16 @@ class LineMarginal(Piecewise):
                     total + rest,
                     error + abs(rest) * (drift / (index - order) + self._errors[inward][at[-1]]),
                 )
-            elif steeper and index < 0.97 * earlier < math.inf and abs(ends[at[-1]]) > 1.5 * abs(ends[at[0]]):
-                # A tail that grows ever heavier, as the exponential of a Student t's does, may hold any moment.
+            elif index < 0.97 * earlier < math.inf and _ever_steeper(
+                self._nodes[inward, -side][at] - self.median(), ends[at]
+            ):
+                # A tail that the function makes ever heavier, as exp does a Student t's, may hold any moment.
                 error = math.inf
             elif self._beyond[side]:
                 error += self._beyond[side] * abs(ends[0]) ** order * factor
         error += sizes[counted_in] @ self._errors[counted_in] + abs(sums.sum()) * (self._mass @ self._errors)
-        return float(total + sums[counted_in].sum()), float(error + self._doubt * sizes.sum()) if math.isfinite(
-            total
-        ) else 0
+        error += self._doubt * sizes.sum()
+        return float(total + sums[counted_in].sum()), float(error) if math.isfinite(total) else 0.0
 
     @cached_property
     def tail_errors(self) -> tuple[Array, Array]:
@@ -195,6 +193,13 @@ class LineMarginal(Piecewise):
     @cached_property
     def error_bound(self) -> float:
         return bound_of(self, *self.tail_errors, self.own_moments)
+
+
+def _ever_steeper(x: Array, y: Array) -> bool:
+    """Whether y grows faster than any one power of x, over three points."""
+    rises = np.diff(np.log(np.abs(y)))
+    first, second = rises / np.diff(np.log(np.abs(x)))
+    return bool(rises.sum() > 0.4 and second > 1.03 * first)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,12 @@
 """Finds a model's structure, and integrates it."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
-from scipy import sparse
 
-from truepost.analytic.automatic.gaussian.block import MAX_BLOCK, Block, Conditional
+from truepost.analytic.automatic.gaussian.block import MAX_BLOCK, Block
 from truepost.analytic.automatic.gaussian.detection import find_block
-from truepost.analytic.automatic.gaussian.mixtures import RULES, mixture_marginals
+from truepost.analytic.automatic.gaussian.mixtures import RULES, column_marginals
 from truepost.analytic.automatic.gaussian.proof import NotGaussianError, prove
 from truepost.analytic.automatic.lines.panels import sum_by_line
 from truepost.analytic.automatic.quadrature import Quadrature
@@ -150,7 +148,7 @@ def _solved(
         report("Mixing the Gaussian block's marginals")
         nodes, weights = quadrature.rule(*RULES[0])
         prove(block, nodes[rng.choice(len(nodes), 64, p=weights**0.25 / (weights**0.25).sum())], rows, rng)
-        mixtures = mixture_marginals(quadrature, block, partial(_own_sums, block), len(block.columns))
+        mixtures = column_marginals(quadrature, block, block.columns)
         for column, mixture in zip(block.columns, mixtures, strict=True):
             if mixture.cdf(layout.low[column]) + mixture.sf(layout.high[column]) > 1e-10:
                 raise ReachError(f"{layout.labels[column]} would be Gaussian, but its bounds cut into its posterior")
@@ -204,10 +202,3 @@ def _unidentified(block: Block) -> InputError:
         f"The posterior is improper: neither the data nor the prior fix every combination of "
         f"{listed(block.layout.names(block.columns))}. Give them proper priors."
     )
-
-
-def _own_sums(block: Block, rows: Array, given: Conditional) -> tuple[Array, Array, Array, Array]:
-    """The block's columns as sums of its variables."""
-    terms = sparse.coo_array(block.filled(0 * rows[:1], np.eye(block.size)[None])[0][:, block.columns])
-    means = block.filled(rows, given.mean.T[:, None])[:, 0, block.columns]
-    return means, terms.row, terms.col, np.repeat(terms.data[:, None], len(rows), axis=1)

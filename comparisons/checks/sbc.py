@@ -34,7 +34,12 @@ def simulated(task: Task, prior: Posterior, number: int) -> tuple[Task, dict[str
 def prior_of(task: Task) -> Posterior:
     prior: Posterior | None = task.case.exact().prior
     if prior is None:
-        raise InputError(f"Calibration draws data from the prior, so that must be proper; {task.case.prior} is not.")
+        if not task.case.data.written_twice:
+            raise InputError(
+                "calibrate takes the built-in families and registered ones, and not yet a model of your own."
+            )
+        lines = "; ".join(task.case.data.statements(task.case.prior)[1])
+        raise InputError(f"Calibration draws data from the prior, so that must be proper; {lines} is not.")
     return prior
 
 

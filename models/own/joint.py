@@ -48,8 +48,7 @@ class _Graph:
     def __init__(self, model: pm.Model) -> None:
         self._model, self.draws = model, PriorDraws(model)
         self._values = {
-            own.name: pt.TensorType(own.dtype, self.draws.start[own.name].shape)(own.name)
-            for own in model.free_RVs
+            own.name: pt.TensorType(own.dtype, self.draws.start[own.name].shape)(own.name) for own in model.free_RVs
         }
         self._given = {own: own.type.filter_variable(self._values[own.name]) for own in model.free_RVs}
         self._given |= {own: model.rvs_to_values[own] for own in model.observed_RVs}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 from scipy.special import ndtr
 
 from truepost.analytic.automatic.gaussian.block import Block, Conditional
@@ -80,17 +81,36 @@ class _Mixture:
         )
 
 
-def mixture_marginals(quadrature: Quadrature, block: Block, sums: Sums, count: int) -> list[LineMarginal]:
+def mixture_marginals(
+    quadrature: Quadrature, block: Block, sums: Sums, count: int, goal: float = MAX_ERROR
+) -> list[LineMarginal]:
     """The rule over the other parameters is refined until every output's marginal stops changing."""
     found: dict[int, LineMarginal] = {}
     for tighter in (False, True):
-        _refine(quadrature.tighter if tighter else quadrature, block, sums, count, found)
+        _refine(quadrature.tighter if tighter else quadrature, block, sums, count, goal, found)
         if len(found) == count:
             return [found[at] for at in range(count)]
     raise _too_fast()
 
 
-def _refine(quadrature: Quadrature, block: Block, sums: Sums, count: int, found: dict[int, LineMarginal]) -> None:
+def column_marginals(
+    quadrature: Quadrature, block: Block, columns: Array, goal: float = MAX_ERROR
+) -> list[LineMarginal]:
+    """Of some of the block's own columns."""
+    terms = sparse.coo_array(
+        block.filled(np.zeros((1, len(block.layout.labels))), np.eye(block.size)[None])[0][:, columns]
+    )
+
+    def sums(rows: Array, given: Conditional) -> tuple[Array, Array, Array, Array]:
+        means = block.filled(rows, given.mean.T[:, None])[:, 0, columns]
+        return means, terms.row, terms.col, np.repeat(terms.data[:, None], len(rows), axis=1)
+
+    return mixture_marginals(quadrature, block, sums, len(columns), goal)
+
+
+def _refine(
+    quadrature: Quadrature, block: Block, sums: Sums, count: int, goal: float, found: dict[int, LineMarginal]
+) -> None:
     """Adds to `found` until it is whole, or until finer rules stop helping because the weights' own error is all."""
     coarse, before = None, math.inf
     for order, pieces in RULES:
@@ -103,12 +123,16 @@ def _refine(quadrature: Quadrature, block: Block, sums: Sums, count: int, found:
             # A few outputs show whether the rule is near enough to be worth trying on all.
             for outputs in filter(len, np.split(left[np.argsort(-_change(fine, coarse, left))], [2])):
                 marginals = dict(zip(outputs, _marginals(fine, coarse, outputs, quadrature), strict=True))
-                good = {at: own for at, own in marginals.items() if _accurate(own, pieces > 30 or (pieces > 3 and len(rows) > 2000))}
+                # A moment far out in a heavy tail is given up once rules grow dear.
+                lenient = pieces > 30 or (pieces > 3 and len(rows) > 2000)
+                good = {
+                    at: own for at, own in marginals.items() if own.error_bound <= goal and (lenient or own.has_moments)
+                }
                 found |= good
                 worst = max(worst, *(own.error_bound for own in marginals.values()))
                 if not good:
                     break
-            if len(found) == count or (MAX_ERROR < worst < 20 * MAX_ERROR and abs(worst / before - 1) < 0.1):
+            if len(found) == count or (goal < worst < 20 * MAX_ERROR and abs(worst / before - 1) < 0.1):
                 return
             before = worst
         coarse = fine
@@ -117,10 +141,6 @@ def _refine(quadrature: Quadrature, block: Block, sums: Sums, count: int, found:
 
 def _too_fast() -> AccuracyError:
     return AccuracyError("The Gaussian block moves too fast with the other parameters for its marginals to reach 1e-6.")
-
-
-def _accurate(marginal: LineMarginal, lenient: bool) -> bool:
-    return marginal.error_bound <= MAX_ERROR and (lenient or marginal.has_moments)
 
 
 def _mixture(quadrature: Quadrature, block: Block, sums: Sums, rows: Array, weights: Array, count: int) -> _Mixture:

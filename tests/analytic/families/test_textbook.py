@@ -14,9 +14,6 @@ QUICK = ("heights", "binomial", "regression", "change-point")
 REFUSED = {
     "billion-rows": "PyMC's density has rounding noise of 4e-7",
     "nist-mcmc01": "the deterministic mu, near 1e8, gets no marginal",
-    "two-groups": "the deterministic sigma[b] gets no marginal",
-    "two-groups-small": "a moment of the deterministic mu[b] lies too far out",
-    "hidden-mode": "a moment of the deterministic mu lies too far out",
 }
 
 
