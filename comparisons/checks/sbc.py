@@ -35,9 +35,7 @@ def prior_of(task: Task) -> Posterior:
     prior: Posterior | None = task.case.exact().prior
     if prior is None:
         if not task.case.data.written_twice:
-            raise InputError(
-                "calibrate takes the built-in families and registered ones, and not yet a model of your own."
-            )
+            raise InputError("calibrate takes the cases of a family, and no model of your own.")
         lines = "; ".join(task.case.data.statements(task.case.prior)[1])
         raise InputError(f"Calibration draws data from the prior, so that must be proper; {lines} is not.")
     return prior
