@@ -15,6 +15,7 @@ import sys
 import time
 
 import numpy as np
+import nutpie
 import posteriordb_models
 import pymc as pm
 
@@ -89,23 +90,24 @@ def row(name):
     elif draws := posteriordb_models.reference_draws(name):
         shifted = moved(draws, posterior, unbounded(posterior)[0], shift=0.1)
         checked = f"{tp.check(draws, model).verdict}; moved: {tp.check(shifted, model).verdict}"
-    free = len(posterior.labels)
-    block = posterior.method.count("Gaussian") and free - sum(
-        label in posterior.method.split("; the")[0] for label in posterior.labels
-    )
-    size = f"{block} given {free - block}" if block else f"{free}"
+    free, block = len(posterior.labels), posterior._solved.block
+    size = f"{block.size} given {free - block.size}" if block else f"{free}"
     cells = name.partition("-")[2] or name, size, f"{posterior.error_bound:.0e}", checked, f"{seconds:.1f} s"
     return f"| {' | '.join(cells)} | {theirs:.1f} s | {theirs / seconds:.1f} | {memory:.1f} GB |"
 
 
 def rates(name, count):
-    """Half of the sets are independent. The others are Markov chains with an autocorrelation time of about 3."""
+    """Half of the sets are exact draws. The others are nutpie's or, where it can't serve, exact ones that stick."""
     model, posterior, _ = solved(name)
     rng, fails = np.random.default_rng([2701, len(name)]), np.zeros(3, int)
+    # NUTS takes no integers, and really is wrong on the lighthouse's two modes.
+    compiled = None if model.discrete_value_vars or name == "lighthouse" else nutpie.compile_pymc_model(model)
     for number in range(count):
         draws = posterior.sample((4, 1000), rng)
-        if number % 2:
-            # Each draw stays put with probability one half, which keeps the posterior exactly.
+        if number % 2 and compiled:
+            fit = nutpie.sample(compiled, chains=4, target_accept=0.95, seed=rng.integers(2**31), progress_bar=False)
+            draws = {name: fit.posterior[name].values for name in draws}
+        elif number % 2:
             at = np.maximum.accumulate(np.arange(1000) * (rng.random((4, 1000)) < 0.5), axis=1)
             draws = {name: values[np.arange(4)[:, None], at] for name, values in draws.items()}
         fails[0] += tp.check(draws, model).verdict == "fail"
@@ -121,6 +123,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="*", default=[""])
     parser.add_argument("--rates", type=int)
+    parser.add_argument("--warm", action="store_true", help="The compile caches are warm already.")
     parser.add_argument("--row", help=argparse.SUPPRESS)
     asked = parser.parse_args()
     if asked.row:
@@ -140,6 +143,6 @@ if __name__ == "__main__":
         else:
             runs = [
                 subprocess.run([sys.executable, __file__, "--row", name], stdout=subprocess.PIPE, text=True)
-                for _ in range(2)
+                for _ in range(2 - asked.warm)
             ]
             print(runs[-1].stdout.strip().splitlines()[-1], flush=True)

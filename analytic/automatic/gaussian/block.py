@@ -65,6 +65,11 @@ class Block:
         self._probes, (row, column) = self.probes(colour), self.pattern.given
         self._moved, self._read = np.where(alone[row], row, column), np.where(alone[row], column, row)
         self._probe = 1 + colour[self._moved]
+        # Steps that are all as long in sd, since a short one would be lost beside the slopes that the others make.
+        roots = np.sqrt(self._by_colours(rows[:1])[2][0, row == column])
+        if (roots > 0).all() and np.isfinite(roots).all():
+            self.steps = np.where(np.isfinite(room), self.steps, np.abs(self.steps * roots).max() / roots)
+            self._probes = self.probes(colour)
         self._span = None
         if len(self._probes) > _MANY_PROBES:
             snapshots = np.vstack([self._by_colours(own[None])[2] for own in rows[:SNAPSHOTS]])
