@@ -277,7 +277,7 @@ def _dependence(tests: Tests, level: float, whose: str) -> list[Finding]:
     # the simplest is named.
     plain = failed[tests.adjusted[failed] <= max(tests.adjusted[failed].min(), _MIN_P_VALUE)]
     at = min(plain, key=lambda at: (list(StatisticKind).index(pooled.statistics[at].kind), tests.adjusted[at]))
-    (kind, label, other), mean = pooled.statistics[at], float(pooled.means[at])
+    (kind, label, other, third), mean = pooled.statistics[at], float(pooled.means[at])
     means = dict(zip(pooled.statistics, pooled.means.tolist(), strict=True))
 
     def moments(label: str) -> tuple[float, float]:
@@ -315,7 +315,7 @@ def _dependence(tests: Tests, level: float, whose: str) -> list[Finding]:
             detail = f"{label} and {other} are too {way} far out together, as in the shape of {shape}"
         case StatisticKind.TRIPLE:
             way = "together" if mean > 0 else "apart"
-            detail = f"{other} move {way} where {label} is high, and the other way where it is low"
+            detail = f"{other} and {third} move {way} where {label} is high, and the other way where it is low"
         case StatisticKind.NORM:
             # The norm's score moves by √(2d) for each unit of log spread.
             by = percent(abs(math.expm1(mean / math.sqrt(2 * len(pooled.labels)))))

@@ -63,6 +63,7 @@ class Statistic(NamedTuple):
     kind: StatisticKind
     label: str = ""
     other: str = ""
+    third: str = ""
 
 
 @dataclass(frozen=True)
@@ -200,9 +201,7 @@ def _joint_series(z: Array, reference: Reference) -> Iterator[tuple[list[Statist
     if 3 <= len(labels) <= MAX_FOR_TRIPLES:
         ranks = math.sqrt(3) * erf(z / math.sqrt(2))
         for at, other in combinations(range(len(labels) - 1), 2):
-            named = [
-                Statistic(StatisticKind.TRIPLE, labels[at], f"{labels[other]} and {own}") for own in labels[other + 1 :]
-            ]
+            named = [Statistic(StatisticKind.TRIPLE, labels[at], labels[other], own) for own in labels[other + 1 :]]
             yield named, ranks[at] * ranks[other] * ranks[other + 1 :]
     for at, label in enumerate(labels):
         if later := labels[at + 1 :]:
