@@ -243,7 +243,7 @@ def _window(tests: Tests, chains: int) -> list[Finding]:
     failed = [own for own, p in zip(tests.pooled.windows, tests.window_adjusted, strict=True) if p < tests.level]
     if not failed:
         return []
-    (statistic, label, _), window = max(
+    (statistic, label, *_), window = max(
         failed, key=lambda own: (own[0].kind is StatisticKind.LOCATION, own[1].deviation)
     )
     (start, stop), whose = window.span, "each chain" if chains > 1 else "the chain"

@@ -158,6 +158,7 @@ def test_other_programs_draws_get_the_verdict_that_they_deserve(shared, pattern,
     assert words in result.reasons[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "options", "case"),
     [

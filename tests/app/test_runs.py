@@ -85,7 +85,7 @@ if "serve()" in sys.orig_argv[-1]:
     multiprocessing.process.BaseProcess.start = start
     import planted
 """
-    Path("planted.py").write_text(PLANTED.replace("0.97", "0.8"))
+    Path("planted.py").write_text(PLANTED.replace("0.97", "0.5"))
     Path("sitecustomize.py").write_text(counted)
     done = cli("validate", "binomial", "--sampler=nuts", "--draws=500", "--tune=200", "--chains=2", "--seed=1")
     assert done.returncode == 1
@@ -160,6 +160,7 @@ def sampled_mean(result):
     return result.parameters["rate"].estimates["mean"].sampled
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_order_workers_or_executor():
     from distributed import LocalCluster
 

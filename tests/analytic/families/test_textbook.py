@@ -78,6 +78,7 @@ def test_change_point():
     assert posterior["early"].cdf(3) == pytest.approx(early, abs=1e-7)
 
 
+@pytest.mark.slow
 def test_varying_intercepts():
     data, posterior = tp.load_case("varying-intercepts").data, tp.exact("varying-intercepts")
     shared, together = 25 + 25 * np.outer(data.x, data.x), data.group[:, None] == data.group

@@ -3,13 +3,26 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from pytensor.compile.ops import wrap_py
-from pytensor.gradient import grad_scale
+from pytensor.graph import Apply, Op
 from support import density_of
 
 import truepost as tp
 
 Y = [34.0, 61.0, 48.5, 90.2, 55.0]
 CASE = tp.Case(Y, "NormalGamma(m0=35, n0=4, s2_0=150, v0=4)")
+
+
+class Miswritten(Op):
+    """The identity, with a gradient that is 5% too large."""
+
+    def make_node(self, x):
+        return Apply(self, [x], [x.type()])
+
+    def perform(self, node, inputs, outputs):
+        outputs[0][0] = np.array(inputs[0])
+
+    def grad(self, inputs, slopes):
+        return [1.05 * slopes[0]]
 
 
 def by_precision(rate=300.0, m0=35.0):
@@ -110,7 +123,7 @@ def truncated(**bounds):
         ({"prior": truncated(lower=20)}, "Normal(0, 1)", "wrong"),
         ({"extra": lambda mu: pt.switch(mu > 6 * SD, -np.inf, 0)}, "Normal(0, 1)", "no density at mu = 4.9"),
         ({"extra": lambda mu: pt.maximum(-mu - 5 * SD, 0)}, "Normal(0, 1)", "too high at mu = -"),
-        ({"extra": lambda mu: mu**2 - grad_scale(mu, 1.05) ** 2}, "Normal(0, 1)", "gradient"),
+        ({"extra": lambda mu: mu**2 - Miswritten()(mu) ** 2}, "Normal(0, 1)", "gradient"),
     ],
 )
 def test_a_model_that_is_right_in_the_bulk_can_be_wrong(model, prior, words):
