@@ -1,7 +1,7 @@
 """Users' own Python files: new distributions, families and samplers, or a model to stand in for ours."""
 
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -36,8 +36,7 @@ class PythonFile:
         module = sys.modules[_MODULE] = ModuleType(_MODULE)
         module.__file__ = str(self.path)
         # As a script may, it can import the modules beside it. They come last, so they hide no library.
-        if str(self.path.parent) not in sys.path:
-            sys.path.append(str(self.path.parent))
+        sys.path.append(folder := str(self.path.parent))
         try:
             with redirect_stdout(sys.stderr):
                 exec(self.code, vars(module))
@@ -48,6 +47,8 @@ class PythonFile:
         finally:
             # Functions and classes of no imported module are pickled by value, so workers need not import them.
             sys.modules.pop(_MODULE, None)
+            with suppress(ValueError):
+                sys.path.remove(folder)
         return vars(module)
 
     def __call__(self) -> None:

@@ -175,6 +175,17 @@ def test_a_model_takes_no_prior():
         tp.Case(counts(), "Reference")
 
 
+def test_a_model_s_file_may_import_a_module_beside_it(cli):
+    Path("folder").mkdir()
+    Path("folder/numbers_beside.py").write_text("MEAN = 7")
+    Path("folder/m.py").write_text(
+        "import pymc as pm, numbers_beside\nwith pm.Model() as model: pm.Normal('x', numbers_beside.MEAN)"
+    )
+    assert json.loads(cli("exact", "--model", "folder/m.py", "--json").stdout)["parameters"]["x"][
+        "mean"
+    ] == pytest.approx(7)
+
+
 def test_the_command_line_and_studies(cli):
     Path("models").mkdir()
     shutil.copy(EXAMPLES / "dose_response.py", "models")

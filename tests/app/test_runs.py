@@ -85,7 +85,7 @@ if "serve()" in sys.orig_argv[-1]:
     multiprocessing.process.BaseProcess.start = start
     import planted
 """
-    Path("planted.py").write_text(PLANTED.replace("0.97", "0.5"))
+    Path("planted.py").write_text(PLANTED.replace("0.97", "0.8"))
     Path("sitecustomize.py").write_text(counted)
     done = cli("validate", "binomial", "--sampler=nuts", "--draws=500", "--tune=200", "--chains=2", "--seed=1")
     assert done.returncode == 1

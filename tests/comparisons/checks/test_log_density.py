@@ -21,7 +21,7 @@ class Miswritten(Op):
     def perform(self, node, inputs, outputs):
         outputs[0][0] = np.array(inputs[0])
 
-    def grad(self, inputs, slopes):
+    def pullback(self, inputs, outputs, slopes):
         return [1.05 * slopes[0]]
 
 
