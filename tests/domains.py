@@ -112,7 +112,8 @@ class Dirichlet(tp.Posterior):
 
     def to_scores(self, point):
         left = point["p"][..., ::-1].cumsum(axis=-1)[..., ::-1]
-        return special.ndtri(self.breaks.cdf(point["p"][..., :-1] / left[..., :-1]))
+        with np.errstate(invalid="ignore"):
+            return special.ndtri(self.breaks.cdf((point["p"] / left)[..., :-1]))
 
     def from_scores(self, scores):
         breaks, ones = self.breaks.ppf(special.ndtr(scores)), np.ones((*scores.shape[:-1], 1))

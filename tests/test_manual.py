@@ -14,6 +14,8 @@ from support import EXAMPLES, ROOT
 import truepost as tp
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These run many fits.
+SLOW_PAGES = ("running", "own-data", "reports", "adding-a-family", "checking")
 BLOCK = re.compile(r"(<!-- slow -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
 
 
@@ -48,7 +50,9 @@ def run_commands(text, cli):
 @pytest.mark.parametrize(
     ("page", "slow"),
     [
-        pytest.param(page, slow, id=page.stem + "-slow" * slow, marks=[pytest.mark.slow] * slow)
+        pytest.param(
+            page, slow, id=page.stem + "-slow" * slow, marks=[pytest.mark.slow] * (slow or page.stem in SLOW_PAGES)
+        )
         for page in PAGES
         for slow in (False, True)
         if blocks(page, slow)

@@ -15,6 +15,7 @@ def kinds(old, new):
     return {(change.kind, change.regression) for change in compare_runs([old], [new], {}, {}).changes}
 
 
+@pytest.mark.slow
 def test_noise_is_no_change():
     assert sum(bool(kinds(record(seed), record(100 + seed))) for seed in range(30)) <= 1
 

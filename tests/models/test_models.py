@@ -34,6 +34,7 @@ def test_the_plain_model_works_with_pymc_s_own_functions():
     assert isinstance(pm.do(model, {"sigma": 7.0}), pm.Model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("data", "prior"),
     [
@@ -104,6 +105,7 @@ def test_a_bug_in_nutpie_s_compiler_fails(monkeypatch, sampler):
     assert (result.verdict, result.density.agrees) == ("fail", True)
 
 
+@pytest.mark.slow
 def test_single_precision_gives_a_verdict_and_no_false_accusation():
     code = """
 import truepost as tp
