@@ -68,7 +68,10 @@ class OwnModel(OwnDensity):
         return {own.name: np.ravel(numbers_in([self.built.rvs_to_values[own]])[-1:]) for own in self.built.observed_RVs}
 
     def describe(self) -> str:
-        return listed(f"{rows.size:,} of {name}" for name, rows in self._observed().items()) or "nothing observed"
+        return (
+            listed(f"{rows.size:,} value{'s' * (rows.size != 1)} of {name}" for name, rows in self._observed().items())
+            or "nothing observed"
+        )
 
     def observations(self) -> Array | None:
         rows = list(self._observed().values())

@@ -114,7 +114,7 @@ def _density_check(
 ) -> DensityCheck:
     try:
         found = check_density(compiled, posterior, task.names, draws)
-        return found if _independent(task) else _of_transforms(found)
+        return found if _independent(task) else _of_transforms(found, compiled)
     except Exception as problem:
         # A user's model may hold operations that run only when compiled; its draws can still be checked.
         if isinstance(problem, InputError) or (
@@ -129,11 +129,12 @@ def _independent(task: Task) -> bool:
     return task.case.data.written_twice or task.own_model is not None
 
 
-def _of_transforms(found: DensityCheck) -> DensityCheck:
+def _of_transforms(found: DensityCheck, compiled: Any) -> DensityCheck:
     """Against the model's own density, only what PyMC does to it for a sampler is tested."""
     if found.agrees:
         digits = f"{max(found.variation or 0, 1e-15):.0e}"
-        return replace(found, explanation=f"PyMC's transforms and gradient fit the model's own density, to {digits}.")
+        tested = "transforms" if compiled.gradient(compiled.start()[None]) is None else "transforms and gradient"
+        return replace(found, explanation=f"PyMC's {tested} fit the model's own density, to {digits}.")
     return replace(found, explanation=found.explanation.replace(WRONG, "The model as its sampler sees it is wrong:"))
 
 
@@ -221,6 +222,6 @@ def _with_density(judgement: Judgement, density: DensityCheck | None, task: Task
             advice = "This is an approximation, so more draws won't help. Use MCMC where an error of this size matters."
         else:
             advice = ADVICE.get(judgement.cause, "Try more tuning, or another sampler.")
-        right = "The model's log density is" if _independent(task) else "PyMC's transforms and gradient are"
+        right = "The model's log density is" if _independent(task) else "PyMC's transforms are"
         record = replace(record, advice=f"{right} right, so the fault is the sampler's. {advice}")
     return replace(judgement, record=record)
