@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import pytest
 from support import tapwater_draws
 
 import truepost as tp
