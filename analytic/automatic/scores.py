@@ -22,6 +22,7 @@ _TEST_DRAWS = 300
 _FAR_BELOW = 12
 # Each step leaves about the tables' miss, or less, of the error before it.
 _METROPOLIS_STEPS = 3
+_MAX_RESIDUAL_ROUNDS = 10
 
 
 class Mapped(NamedTuple):
@@ -162,24 +163,28 @@ class Scores:
         )
         if replaced.size:
             columns = np.append(self._integers, self._columns)
-            offered, at = self._residual(len(rows), rng)
-            # Each takes the offer nearest after its own place, so that one more replacement moves no other.
-            taken = np.searchsorted(at, replaced) % len(at)
-            scores[np.ix_(replaced, columns)] = offered[np.ix_(taken, columns)]
+            offered, places = self._residual(len(rows), len(replaced), rng)
+            # Each takes an offer of its own, the next free one after its place, so that one more moves few others.
+            rank = np.arange(len(replaced))
+            taken = np.maximum.accumulate(np.searchsorted(places, replaced / len(rows)) - rank)
+            scores[np.ix_(replaced, columns)] = offered[np.minimum(taken, len(places) - len(rank)) + rank]
         return scores
 
-    def _residual(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Scores of draws from the excess of q over p, and where among `count` tries each came."""
-        tries = max(count, 500)
-        for _ in range(8):
-            scores = np.zeros((tries, len(self._layout.labels)))
-            columns = np.append(self._integers, self._columns)
-            scores[:, columns] = rng.standard_normal((tries, len(columns)))
-            log_ratio = self._from_scores(scores, self._tables[0]).log_ratio
-            if (at := np.flatnonzero(-rng.exponential(size=tries) > log_ratio)).size:
-                return scores[at], at * count // tries
-        # The excess is then too slight for its shape to matter.
-        return scores, np.arange(tries) * count // tries
+    def _residual(self, count: int, wanted: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Scores of at least `wanted` draws from the excess of q over p, with a random place from 0 to 1 for each."""
+        columns, found = np.append(self._integers, self._columns), list[Array]()
+        scores = np.zeros((count + 1000, len(self._layout.labels)))
+        for turn in range(_MAX_RESIDUAL_ROUNDS):
+            scores[:, columns] = rng.standard_normal((len(scores), len(columns)))
+            taken = -rng.exponential(size=len(scores)) > self._from_scores(scores, self._tables[0]).log_ratio
+            # In the end, the excess is too slight for its shape to matter.
+            taken[: wanted * (turn == _MAX_RESIDUAL_ROUNDS - 1)] = True
+            found.append(np.column_stack([scores[:, columns], rng.random(len(scores))])[taken])
+            if turn > 0 and sum(map(len, found)) >= wanted:
+                break
+        offers = np.vstack(found)
+        offers = offers[np.argsort(offers[:, -1])]
+        return offers[:, :-1], offers[:, -1]
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Draws of q, each moved to p by steps of the independence Metropolis sampler."""

@@ -134,6 +134,12 @@ def test_scores_are_exactly_normal_where_the_tables_are_rough():
     assert posterior.to_scores(posterior.from_scores(z)) == pytest.approx(z, abs=1e-7)
 
 
+def test_no_two_replaced_draws_get_the_same_scores():
+    rng, posterior = np.random.default_rng(6), tp.exact(tp.Density(ring, {"x": None, "y": None}))
+    for _ in range(20):
+        assert len(np.unique(posterior.normal_scores(posterior.sample(500, rng), rng)[:, 1])) == 500
+
+
 def test_three_bits_that_are_only_pairwise_independent_fail():
     density = tp.Density(lambda bits: np.zeros(len(bits)), [tp.Parameter("bits", 3, "integer", bounds=(0, 1))])
     bits = np.random.default_rng(5).integers(2, size=(4, 1000, 3))
