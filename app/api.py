@@ -12,7 +12,7 @@ from truepost.cases.errors import InputError
 from truepost.cases.settings import Settings
 from truepost.catalogue import load_case
 from truepost.comparisons.running.task import Task
-from truepost.models.samplers.registry import CALIBRATION_SAMPLER, DEFAULT_SAMPLER
+from truepost.models.samplers.registry import CALIBRATION_SAMPLER, DEFAULT_SAMPLER, find_sampler
 from truepost.results import Result, Results
 from truepost.study import jobs_named
 
@@ -307,8 +307,7 @@ def _task(case: CaseLike, sampler: str, seed: int | None, settings: Mapping[str,
     from truepost.comparisons.running.workers import core_count
 
     seed = runner.new_seed() if seed is None else seed
-    case = as_case(case)
-    return Task(case, runner.sampler_for(case, sampler), Settings.of(settings), seed, cores=core_count())
+    return Task(as_case(case), find_sampler(sampler), Settings.of(settings), seed, cores=core_count())
 
 
 def _several(given: Any) -> list[Any]:

@@ -10,14 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from truepost.cases.case import Case
 from truepost.cases.errors import InputError
 from truepost.cases.progress import LISTENER
 from truepost.cases.settings import Settings
 from truepost.catalogue import ENTRIES
 from truepost.comparisons.records import Record, worst
 from truepost.comparisons.running.task import Task, error_record
-from truepost.models.samplers.registry import DEFAULT_SAMPLER, SAMPLERS, USUAL, Sampler, find_sampler
+from truepost.models.samplers.registry import DEFAULT_SAMPLER, SAMPLERS, find_sampler
 from truepost.reports import store
 from truepost.reports.html import Section, render_page
 from truepost.reports.run import Run, Trap
@@ -70,7 +69,7 @@ def plan_tasks(jobs: Sequence[Job], options: Options) -> list[Task]:
             tasks.append(
                 Task(
                     job.case,
-                    sampler_for(job.case, name),
+                    find_sampler(name),
                     settings,
                     job.seed if options.seed is None and job.seed is not None else seed,
                     own_model=options.own_model,
@@ -183,14 +182,6 @@ def _workers(options: Options, tasks: int) -> int:
     if options.workers is not None and options.workers < 1:
         raise InputError(f"The number of workers must be at least 1, not {options.workers}.")
     return min(options.workers or core_count(), tasks)
-
-
-def sampler_for(case: Case, name: str) -> Sampler:
-    """For a case that is slow to sample, its defaults are no finer than most samplers'."""
-    sampler = find_sampler(name)
-    if not case.data.slow_to_sample or (sampler.defaults.resolution or 1) >= (USUAL.resolution or 1):
-        return sampler
-    return replace(sampler, defaults=replace(sampler.defaults, draws=USUAL.draws, resolution=USUAL.resolution))
 
 
 def _refuse_unsolvable(jobs: Sequence[Job]) -> None:

@@ -53,7 +53,7 @@ class Data(ABC):
     own_priors: ClassVar[bool] = False
     """Whether the model has its priors in it, so that a case gives none."""
     slow_to_sample: ClassVar[bool] = False
-    """Whether PyMC would take minutes to reach the finest default resolution, as with an integer parameter."""
+    """Whether PyMC may take minutes to reach the finest default resolution, as with an integer or any own model."""
     left_out: int = 0
     """How many missing values the constructor dropped."""
 

@@ -20,6 +20,7 @@ class OwnDensity(Data):
     """The exact side has nothing but the user's own log density to go on."""
 
     written_twice, own_priors = False, True
+    slow_to_sample = True
     predicted = ""
 
     def check_prior(self, prior: Prior) -> None:

@@ -38,9 +38,9 @@ class Task:
 
     @property
     def defaults(self) -> Settings:
-        """The sampler's are fine enough to find a bug in a library, which a user's own model may take hours for."""
+        """The sampler's or, for a case that is slow to sample, none finer than most samplers'."""
         usual = self.sampler.defaults
-        if self.case.data.written_twice or (usual.resolution or 1) >= (USUAL.resolution or 1):
+        if not self.case.data.slow_to_sample or (usual.resolution or 1) >= (USUAL.resolution or 1):
             return usual
         return replace(usual, draws=USUAL.draws, resolution=USUAL.resolution)
 
