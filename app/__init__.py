@@ -6,6 +6,7 @@
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ def __getattr__(name: str) -> Any:
     if name in ("Posterior", "OneParameter"):
         return getattr(import_module("truepost.analytic.posterior"), name)
     # A submodule that is not yet imported is asked for here too.
-    if name == "__all__" or not name.startswith("_"):
+    if name == "__all__" or not (name.startswith("_") or find_spec(f"truepost.{name}")):
         public = import_module("truepost.public")
         if name == "__all__" or name in public.__all__:
             return getattr(public, name)

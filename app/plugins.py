@@ -64,6 +64,10 @@ def load_plugin(path: Path) -> PythonFile:
     return plugin
 
 
+def names_a_model(text: str) -> bool:
+    return text.endswith(".py") or ".py:" in text
+
+
 @dataclass(frozen=True)
 class ModelFile:
     """A ``pm.Model``, or a function from the case to one, that is built in the process that samples it."""
@@ -74,7 +78,7 @@ class ModelFile:
     @classmethod
     def named(cls, text: str, folder: Path = Path()) -> "ModelFile":
         """From "file.py" or "file.py:name"."""
-        file, _, name = text.rpartition(":") if not text.endswith(".py") and ".py:" in text else (text, "", "model")
+        file, _, name = text.rpartition(":") if ".py:" in text else (text, "", "model")
         return cls(PythonFile.read(folder / file), name)
 
     def __call__(self) -> Any:

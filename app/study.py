@@ -14,7 +14,7 @@ from truepost.cases.priors.text import JOINT, read_statements
 from truepost.cases.settings import Settings
 from truepost.cases.study import CaseEntry, as_list, read_study
 from truepost.catalogue import load_case
-from truepost.plugins import ModelFile, PythonFile, load_plugin
+from truepost.plugins import ModelFile, PythonFile, load_plugin, names_a_model
 
 if TYPE_CHECKING:
     from truepost.cases.family import Data
@@ -36,7 +36,7 @@ def jobs_named(target: Any) -> list[Job]:
     """The one job of a case, a model or its file, or a built-in name, or those of a study file."""
     if case := Case.of(target):
         return [Job(case)]
-    if str(target).endswith(".py") or ".py:" in str(target):
+    if names_a_model(str(target)):
         return [Job(model_case(str(target)))]
     if (path := Path(str(target))).suffix.lower() == ".toml":
         return _study_jobs(path)

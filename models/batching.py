@@ -9,13 +9,13 @@ import numpy as np
 import pytensor
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile.mode import Mode
-from pytensor.graph import Constant, ancestors, rewrite_graph, vectorize_graph
+from pytensor.graph import Constant, ancestors, rewrite_graph
 from pytensor.graph.rewriting.basic import out2in
-from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 
 from truepost.cases.validation import Array
+from truepost.models.loops import has_loop, vectorized
 
 # Run as NumPy over a whole batch of points, a graph is quick and needs no compilation.
 NUMPY = Mode(linker="py", optimizer=None)
@@ -30,11 +30,6 @@ def as_sampled(logp: Any) -> Any:
     """
     logp = rewrite_graph(logp, include=[], custom_rewrite=out2in(local_check_parameter_to_ninf_switch), clone=True)
     return rewrite_graph(logp, include=["ShapeOpt", "canonicalize", "stabilize"])
-
-
-def has_loop(outputs: Sequence[Any]) -> bool:
-    ops = (own.owner.op for own in ancestors(outputs) if own.owner)
-    return any(isinstance(op, Scan) or has_loop(getattr(op, "inner_outputs", [])) for op in ops)
 
 
 def _numpy_work(outputs: Sequence[Any]) -> tuple[float, float]:
@@ -55,7 +50,7 @@ def batched(inputs: Sequence[Any], outputs: Sequence[Any], replaced: Mapping[Any
 
     It runs as NumPy, until that would take longer than compiling it.
     """
-    graphs, (per_call, per_point), spent = vectorize_graph(list(outputs), replaced), _numpy_work(outputs), 0.0
+    graphs, (per_call, per_point), spent = vectorized(outputs, replaced), _numpy_work(outputs), 0.0
 
     @cache
     def built(compiled: bool) -> Any:

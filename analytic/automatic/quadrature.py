@@ -38,7 +38,7 @@ class Quadrature:
     def __init__(self, integrand: Integrand, modes: Modes, tolerance: float | None = None) -> None:
         # A first attempt leaves room to spare, so that a second is seldom needed; less where values are dear.
         dear = integrand.cost * 40**integrand.chart.dimension > 5e8
-        self.integrand, self.tolerance = integrand, tolerance or TOLERANCE * (4 if dear else 1)
+        self.integrand, self.tolerance = integrand, tolerance or TOLERANCE * (2 if dear else 1)
         self.modes = modes[modes.log_mass > modes.log_mass.max() - NEGLIGIBLE]
         self.marginals: dict[int, LineMarginal] = {}
         self._rules, self._trusting = dict[tuple[int, int], tuple[Array, Array]](), True

@@ -17,7 +17,7 @@ from truepost.cases.expressions import finite_numbers, split_statement
 from truepost.cases.study import CaseEntry
 from truepost.catalogue import ENTRIES, load_suite
 from truepost.cli.options import CaseOptions
-from truepost.plugins import PythonFile, load_plugin
+from truepost.plugins import PythonFile, load_plugin, names_a_model
 from truepost.study import Job, alternative_priors, cases_of, jobs_named, with_distinct_names
 
 DEFAULT_SUITE = "quick"
@@ -60,7 +60,7 @@ def jobs_to_validate(targets: Sequence[str], suite: str | None, problem: CaseOpt
 
 
 def model_target(model: str | None) -> list[str]:
-    if model and not (model.endswith(".py") or ".py:" in model):
+    if model and not names_a_model(model):
         raise InputError(f"--model takes a Python file, as in my_model.py or my_model.py:name, not {model!r}.")
     return [model] if model else []
 

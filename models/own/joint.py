@@ -18,8 +18,9 @@ from truepost.cases.errors import InputError, ReachError
 from truepost.cases.joint import Deterministic, JointDensity
 from truepost.cases.parameters import Domain, Parameter
 from truepost.cases.validation import Array, Point
-from truepost.models.batching import as_sampled, batched, has_loop
+from truepost.models.batching import as_sampled, batched
 from truepost.models.build import has_proper_prior
+from truepost.models.loops import has_loop
 from truepost.models.own.curvature import curved_entries
 from truepost.models.own.prior_draws import PriorDraws
 from truepost.models.own.supports import continuous_support, integer_bounds, steps_of

@@ -230,9 +230,10 @@ class Integration:
         reach = np.abs(spans.low - centre[own.line])
         reach /= np.maximum(total[own.line] - level - np.log(reach), 0.01) / 2
         error = np.where(unknown, reach / (spans.high - spans.low), np.minimum(found.roughness[sharp], 1))
-        return orders, self._settled(
-            spans, np.where(ends.values > level[:, None] - 1, ends.values, level[:, None]), error, own
-        )
+        # A sliver is taken to be level, but one that may end its line keeps its fall, which tells the tails to stop.
+        outermost = np.column_stack([start == 0, end == 1])[sharp] & np.isfinite(ends.values)
+        kept = outermost | (ends.values > level[:, None] - 1)
+        return orders, self._settled(spans, np.where(kept, ends.values, level[:, None]), error, own)
 
 
 class _Tails:
