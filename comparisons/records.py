@@ -5,6 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+AUDIT = "audit"
+"""What the records of an audit have in place of a sampler."""
+CHECKS = ("density", "logcdf", "icdf", "truncated", "censored", "gradient", "draws", "transform", "mcmc")
+
 
 class Verdict(StrEnum):
     """ "pass", "inconclusive", "error" or "fail": from best to worst.
@@ -107,9 +111,19 @@ class Efficiency:
     """For each chain by itself, so that their spread shows the noise."""
 
 
+@dataclass(frozen=True)
+class Check:
+    """One of `CHECKS`, in an audit."""
+
+    verdict: Verdict | None
+    """None where it does not apply."""
+    detail: str
+    """What is wrong, how much was tested, or why it does not apply."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    """The result of one case under one sampler."""
+    """The result of one case under one sampler, or of one name in an audit."""
 
     case: str
     sampler: str
@@ -139,6 +153,7 @@ class Record:
     """Spent on the saved draws, with tuning and any compilation."""
     fingerprint: str = ""
     """Of the data and prior, to tell whether two runs solved the same problem."""
+    checks: dict[str, Check] = field(default_factory=dict)
 
     @property
     def largest_r_hat(self) -> float | None:

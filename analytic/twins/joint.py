@@ -3,8 +3,10 @@
 That one description gives its density, which is normalised by construction, its normal scores, and their inverse.
 """
 
+import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ type Conditionals = Generator[Any, Array, Array]
 
 
 def flattened(values: Array) -> Array:
-    return values.reshape(len(values), -1)
+    return values.reshape(len(values), math.prod(values.shape[1:]))
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,17 @@ class Joint:
     """From the coordinates' density to that under the usual measure."""
     scalar: Univariate | None = None
     """The distribution itself, if it is of one number."""
+
+    @property
+    def univariate(self) -> Univariate:
+        assert self.scalar is not None
+        return self.scalar
+
+    @cached_property
+    def integer(self) -> bool:
+        """Whether every coordinate is."""
+        middle = self.from_scores(np.zeros((1, self.size)))
+        return bool(self._measured(middle, lambda own, x: own.integer)[0].all())
 
     def _walk(self, choose: Callable[[int, Univariate], Array]) -> Array:
         chain, found = self.conditionals(), None

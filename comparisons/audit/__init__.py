@@ -1,0 +1,1 @@
+"""The checks of a distribution, a transform or a step method."""

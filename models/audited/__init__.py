@@ -1,0 +1,1 @@
+"""PyMC's distributions, transforms and step methods, as the audit calls them."""
