@@ -15,6 +15,7 @@ from truepost.comparisons.running.task import Task
 from truepost.models.samplers.registry import CALIBRATION_SAMPLER, DEFAULT_SAMPLER, find_sampler
 from truepost.results import Result, Results
 from truepost.study import jobs_named
+from truepost.working import Place, new_seed
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -222,12 +223,8 @@ def run(
     """
     jobs = [job for case in _several(cases) for job in jobs_named(case)]
     names = _several(samplers)
-    runner.run_jobs(
-        jobs,
-        runner.Options(
-            Path(out), names, Settings.of(settings), seed, workers=workers, executor=executor, resume=resume
-        ),
-    )
+    place: dict[str, Any] = {"out": Path(out), "workers": workers, "executor": executor, "resume": resume}
+    runner.run_jobs(jobs, runner.Options(samplers=names, settings=Settings.of(settings), seed=seed, **place))
     return load_run(out)
 
 
@@ -262,6 +259,57 @@ def calibrate(
     'pass'
     """
     results = runner.calibrate_task(_task(case, sampler, seed, settings), datasets, runner.Options())
+    return results if out is None else results.saved(Path(out))
+
+
+def audit(
+    *what: Any,
+    seed: int | None = None,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    resume: bool = False,
+    **parameters: Any,
+) -> Results:
+    """Check distributions, transforms and step methods of the installed PyMC, or a distribution of your own.
+
+    Parameters
+    ----------
+    what
+        Names, by default all of PyMC's. Or a variable such as ``pm.CustomDist.dist(...)``, or a function or class
+        that makes one, followed by its parameters.
+    out
+        A folder to save the run in.
+    workers, resume
+        As in `run`, for names. With either, the audit runs in other processes, which don't see changes that you have
+        made to PyMC in this one.
+    parameters
+        Those of your own distribution.
+
+    Returns
+    -------
+    Results
+        One for each name. Its ``checks`` has the verdict of each check.
+
+    Examples
+    --------
+    >>> result = tp.audit("Flat")[0]
+    >>> result.verdict, result.checks["draws"].detail
+    ('pass', 'it is improper')
+    """
+    from truepost import auditing
+
+    names = [name for given in what for name in (given if isinstance(given, list | tuple) else [given])]
+    own = bool(what) and not isinstance(what[0], str | list | tuple)
+    if not own and (parameters or not all(isinstance(name, str) for name in names) or (what and not names)):
+        raise InputError("Give either names alone, or one distribution of your own and then its parameters.")
+    if workers is not None or resume:
+        if own:
+            raise InputError("A distribution of your own is audited in this process, so it takes no workers or resume.")
+        place = Place(out=Path(out or Place.out), workers=workers, resume=resume)
+        auditing.audit_in_workers(names, seed, place)
+        return load_run(place.out)
+    seed = new_seed() if seed is None else seed
+    results = auditing.audit_own(what[0], what[1:], parameters, seed) if own else auditing.audit_here(names, seed)
     return results if out is None else results.saved(Path(out))
 
 
@@ -306,7 +354,7 @@ def diff(old: str | Path, new: str | Path) -> "Difference":
 def _task(case: CaseLike, sampler: str, seed: int | None, settings: Mapping[str, Any]) -> Task:
     from truepost.comparisons.running.workers import core_count
 
-    seed = runner.new_seed() if seed is None else seed
+    seed = new_seed() if seed is None else seed
     return Task(as_case(case), find_sampler(sampler), Settings.of(settings), seed, cores=core_count())
 
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from truepost.api import (
+    audit,
     calibrate,
     check,
     diff,
@@ -106,6 +107,7 @@ __all__ = [
     "Uniform",
     "UnitInformation",
     "Verdict",
+    "audit",
     "calibrate",
     "check",
     "diff",

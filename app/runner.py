@@ -1,62 +1,52 @@
-"""Plans a run, hands its tasks to workers, and saves each as it ends."""
+"""Plans a run's tasks, and describes it when they are done."""
 
-import secrets
 import sys
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from truepost.cases.errors import InputError
-from truepost.cases.progress import LISTENER
 from truepost.cases.settings import Settings
 from truepost.catalogue import ENTRIES
-from truepost.comparisons.records import Record, worst
+from truepost.comparisons.records import Record
 from truepost.comparisons.running.task import Task, error_record
 from truepost.models.samplers.registry import DEFAULT_SAMPLER, SAMPLERS, find_sampler
 from truepost.reports import store
-from truepost.reports.html import Section, render_page
 from truepost.reports.run import Run, Trap
 from truepost.results import Result, Results
-from truepost.saving import Outcome, outcome_of, saved_section
+from truepost.saving import Outcome, outcome_of
 from truepost.study import Job, with_distinct_names
+from truepost.working import Place, Progress, Work, run_and_save
+
+_BEYOND_A_SUITE = (
+    "Not covered: most of PyMC's distributions, transforms and step methods, and all CDFs and forward draws. "
+    "`truepost audit` checks those."
+)
 
 
-@dataclass(frozen=True)
-class Options:
+@dataclass(frozen=True, kw_only=True)
+class Options(Place):
     """What the user chose for the whole run. `samplers`, `settings` and `seed` override a study's."""
 
-    out: Path = Path("truepost-out")
     samplers: Sequence[str] = ()
     settings: Settings = field(default_factory=Settings)
     seed: int | None = None
     own_model: Any = None
     names: dict[str, str] | None = None
-    workers: int | None = None
-    executor: Executor | None = None
-    resume: bool = False
-    all_figures: bool = False
-    traps: bool = False
+    suite: str | None = None
     command: str = ""
     default_sampler: str = DEFAULT_SAMPLER
 
-
-def new_seed() -> int:
-    return secrets.randbelow(10**9)
+    @property
+    def traps(self) -> bool:
+        return self.suite == "traps"
 
 
 def plan_tasks(jobs: Sequence[Job], options: Options) -> list[Task]:
     from truepost.comparisons.running.workers import core_count
 
-    seeds = (
-        options.seed,
-        *(job.seed for job in jobs),
-        store.last_seed(options.out) if options.resume else None,
-    )
-    seed = next((seed for seed in seeds if seed is not None), new_seed())
+    seed = options.seed_of(options.seed, *(job.seed for job in jobs))
     # Tasks share workers, so a plugin that changes a library there changes it for all.
     plugins = tuple(dict.fromkeys(plugin for job in jobs for plugin in job.plugins))
     tasks = []
@@ -79,46 +69,34 @@ def plan_tasks(jobs: Sequence[Job], options: Options) -> list[Task]:
             )
     if not tasks:
         raise InputError("There is no case to run.")
-    cores = max(1, core_count() // _workers(options, len(tasks))) if options.executor is None else 1
+    cores = max(1, core_count() // options.workers_for(len(tasks))) if options.executor is None else 1
     return [replace(task, tasks_in_run=len(tasks), cores=cores) for task in tasks]
 
 
-def run_jobs(
-    jobs: Sequence[Job], options: Options, progress: Callable[[int, int], None] = lambda done, total: None
-) -> Run:
-    from truepost.comparisons.running.workers import Lost, run_isolated
-
+def run_jobs(jobs: Sequence[Job], options: Options, progress: Progress = lambda done, total: None) -> Run:
     tasks = plan_tasks(jobs, options)
     _refuse_unsolvable(jobs)
-    files = [store.file_name(f"{task.case.name}-{task.sampler.name}", task.key) for task in tasks]
-    done: dict[int, tuple[Record, Section]] = {}
-    with store.writing_run(options.out, tasks[0].run_seed, files) as writer:
-        for at, name in enumerate(files if options.resume else []):
-            if (saved := writer.reuse(name)) and saved.record:
-                done[at] = saved.record, saved_section(writer.own, name, len(tasks), options.all_figures)
-        left = [at for at in range(len(tasks)) if at not in done]
-        calls = [(partial(_work, tasks[at], options.all_figures), tasks[at].resolved.time_limit or 0) for at in left]
-        progress(len(done), len(tasks))
-        with closing(run_isolated(calls, _workers(options, len(tasks)), options.executor)) as finished:
-            for index, outcome in finished:
-                at = left[index]
-                if isinstance(outcome, Lost):
-                    record = replace(error_record(tasks[at], outcome.cause), seconds=outcome.seconds)
-                    outcome = Outcome(store.SavedTask(record, None), None, Section(None, []))
-                writer.save(files[at], outcome.saved, outcome.netcdf)
-                assert outcome.saved.record is not None
-                done[at] = outcome.saved.record, outcome.section
-                progress(len(done), len(tasks))
-        records, sections = zip(*(done[at] for at in range(len(tasks))), strict=True)
+    work = [
+        Work(
+            store.file_name(f"{task.case.name}-{task.sampler.name}", task.key),
+            partial(_work, task, options.all_figures),
+            task.resolved.time_limit or 0,
+            partial(error_record, task),
+            task.plugins,
+        )
+        for task in tasks
+    ]
+
+    def described(records: Sequence[Record]) -> Run:
         asked_for_all = any("all" in (options.samplers or job.samplers) for job in jobs)
-        run = replace(
+        return replace(
             describe_run(tasks, options),
-            verdict=worst(record.verdict for record in records),
-            results=list(records),
             traps=[_trap(record) for record in records] if options.traps else [],
             not_installed=[name for name, sampler in SAMPLERS.items() if asked_for_all and not sampler.installed],
+            not_covered=_BEYOND_A_SUITE if options.suite and not options.traps else "",
         )
-        return writer.finish(run, render_page(run, sections))
+
+    return run_and_save(work, tasks[0].run_seed, options, described, progress)
 
 
 def sample_task(task: Task) -> Result:
@@ -129,10 +107,6 @@ def sample_task(task: Task) -> Result:
 
 def _work(task: Task, all_figures: bool) -> Outcome:
     """What a worker process runs."""
-    # The parent shows the progress.
-    LISTENER.set(lambda *state: None)
-    for plugin in task.plugins:
-        plugin()
     result = sample_task(task)
     # ArviZ leaves a lazy stand-in for JAX here. Matplotlib's look for JAX arrays would load it, in 0.3 s.
     jax = sys.modules.pop("jax", None)
@@ -148,7 +122,7 @@ def calibrate_task(
     datasets: int,
     options: Options,
     only: int | None = None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Progress = lambda done, total: None,
 ) -> Results:
     """`only` repeats the data set of that number, with the same data, seed and settings."""
     from truepost.comparisons.checks import sbc
@@ -174,14 +148,6 @@ def describe_run(tasks: Sequence[Task], options: Options) -> Run:
     if (command := options.command) and options.seed is None and all(task.run_seed == seed for task in tasks):
         command += f" --seed {seed}"
     return Run(seed=seed, settings=settings, command=command)
-
-
-def _workers(options: Options, tasks: int) -> int:
-    from truepost.comparisons.running.workers import core_count
-
-    if options.workers is not None and options.workers < 1:
-        raise InputError(f"The number of workers must be at least 1, not {options.workers}.")
-    return min(options.workers or core_count(), tasks)
 
 
 def _refuse_unsolvable(jobs: Sequence[Job]) -> None:

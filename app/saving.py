@@ -33,6 +33,11 @@ class Outcome:
     netcdf: bytes | None
     section: Section
 
+    @classmethod
+    def of_record(cls, record: Record) -> "Outcome":
+        """With no draws and no figures."""
+        return cls(store.SavedTask(record, None), None, Section(None, []))
+
 
 def outcome_of(result: Finished, results: int, all_figures: bool = False) -> Outcome:
     """`results` is how many the run has, which decides how many figures each gets."""

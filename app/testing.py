@@ -14,7 +14,7 @@ from truepost.comparisons.running.sequential import Plan, effort_cap
 from truepost.comparisons.running.task import checked_seed
 from truepost.models.samplers.interrupts import interruptible
 from truepost.results import Result
-from truepost.runner import new_seed
+from truepost.working import new_seed
 
 DEFAULT_RESOLUTION = 0.1
 FIRST_DRAWS = 2000

@@ -91,6 +91,16 @@ def _changes(old: Record, new: Record, level: float) -> Iterator[tuple[str, bool
     if old.verdict != new.verdict:
         worse = new.verdict.severity > old.verdict.severity or new.verdict is Verdict.ERROR
         yield "verdict", worse, f"{old.verdict} → {new.verdict}. {new.reasons[0]}"
+    # One check of an audit may break while another keeps the verdict as it was.
+    for name in (name for name in old.checks if name in new.checks):
+        before, after = old.checks[name].verdict, new.checks[name].verdict
+        if before != after:
+            worse = after is None or after.severity > (before or Verdict.PASS).severity
+            yield (
+                "check",
+                worse,
+                f"{name}: {before or 'not checked'} → {after or 'not checked'}. {new.checks[name].detail}",
+            )
     # An approximation's error changes from fit to fit by more than the error of its draws.
     yield from _errors(old, new, level, 0.1 if old.approximate else 0.0)
     if old.efficiency and new.efficiency:

@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 from truepost.comparisons.records import Verdict
-from truepost.reports import tables
+from truepost.reports import audit_tables, tables
 from truepost.reports.run import Run
 from truepost.reports.tables import MARKS, TextTable
 
@@ -50,6 +50,8 @@ def markdown(run: Run) -> bytes:
         if run.calibration
         else tables.traps(run)
         if run.traps
+        else audit_tables.grid(run.results)
+        if run.is_audit
         else tables.overview(run.results)
     )
     lines = [
@@ -66,7 +68,9 @@ def markdown(run: Run) -> bytes:
         for record in run.results
         if record.verdict is not Verdict.PASS
     ]
-    return "\n".join([*lines, ""]).encode()
+    left_out = audit_tables.not_checked(run.results) if run.is_audit else []
+    lines += [f"- Not checked: {_escaped(line)}" for line in left_out]
+    return "\n".join([*lines, *(["", _escaped(run.not_covered)] if run.not_covered else []), ""]).encode()
 
 
 def markdown_table(table: TextTable) -> list[str]:

@@ -6,9 +6,9 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from truepost.comparisons.records import Record, Verdict
+from truepost.comparisons.records import CHECKS, Record, Verdict
 from truepost.comparisons.summaries.plot_data import PlotData
-from truepost.reports import answer_tables, tables
+from truepost.reports import answer_tables, audit_tables, tables
 from truepost.reports.figures import catalogue as figures
 from truepost.reports.figures.catalogue import Picture
 from truepost.reports.run import Run
@@ -78,6 +78,11 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"tables": tables, "answer_tables": answer_tables}
+    environment.globals |= {
+        "tables": tables,
+        "answer_tables": answer_tables,
+        "audit_tables": audit_tables,
+        "checks": CHECKS,
+    }
     environment.tests["verdict"] = lambda value: isinstance(value, Verdict)
     return environment

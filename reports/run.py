@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from truepost.comparisons.records import Calibration, Record, Verdict, worst
+from truepost.comparisons.records import AUDIT, Calibration, Record, Verdict, worst
 from truepost.comparisons.summaries.plot_data import Answer
 
 FORMAT, FORMAT_VERSION = "truepost-run", 1
@@ -37,6 +37,8 @@ class Run:
     calibration: Calibration | None = None
     traps: list[Trap] = field(default_factory=list)
     not_installed: list[str] = field(default_factory=list)
+    not_covered: str = ""
+    """What a suite leaves untested."""
     seed: int | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     command: str = ""
@@ -45,6 +47,10 @@ class Run:
     folder: str = ""
     files: list[str] = field(default_factory=list)
     """For each result or answer, the name in `folder` of its .json and, if it has draws, its .nc file."""
+
+    @property
+    def is_audit(self) -> bool:
+        return any(record.sampler == AUDIT for record in self.results)
 
     @property
     def trap_verdicts(self) -> list[Verdict]:

@@ -1,6 +1,7 @@
 """The tables that the terminal, the page and the Markdown summary share, as plain text cells."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,11 +33,16 @@ def headline(run: Run) -> str:
         sprung = sum(trap.as_described for trap in run.traps)
         return f"{sprung} of {len(run.traps)} traps went wrong as described."
     verdicts = [record.verdict for record in run.results]
+    if run.is_audit:
+        subject = run.results[0].case if len(verdicts) == 1 else f"{len(verdicts)} names"
+        checks = [own.verdict for record in run.results for own in record.checks.values() if own.verdict]
+        names = f": {_counted(Counter(verdicts))}" * (len(verdicts) > 1)
+        return f"Audit of {subject}{names}. Checks: {_counted(Counter(checks)) or 'none'}."
     if len(verdicts) == 1:
         return run.results[0].reasons[0]
     if run.verdict is Verdict.PASS:
         return f"All {len(verdicts)} results agree with their exact posteriors."
-    return f"Of {len(verdicts)} results: {_counted({verdict: verdicts.count(verdict) for verdict in Verdict})}."
+    return f"Of {len(verdicts)} results: {_counted(Counter(verdicts))}."
 
 
 def calibration_headline(found: Calibration) -> str:

@@ -13,7 +13,7 @@ from rich.text import Text
 from truepost.cases.progress import LISTENER
 from truepost.comparisons.records import Record, Verdict
 from truepost.comparisons.summaries.plot_data import Answer, Problem
-from truepost.reports import answer_tables, tables
+from truepost.reports import answer_tables, audit_tables, tables
 from truepost.reports.run import Run
 from truepost.reports.tables import MARKS, TextTable
 
@@ -99,6 +99,8 @@ def print_run(console: Console, run: Run) -> None:
             f"The worst data set is number {found.worst_dataset}. Rerun it with: {command} --dataset"
             f" {found.worst_dataset}",
         )
+    elif run.is_audit:
+        _print_audit(console, run)
     else:
         few = len(run.results) <= MAX_SHOWN_IN_FULL
         for at in reversed(tables.worst_first(run.results)):
@@ -115,6 +117,15 @@ def print_run(console: Console, run: Run) -> None:
         say(console, f"Not installed, so not run: {', '.join(run.not_installed)}.")
     if run.verdict:
         console.print(*([] if run.traps else [_text(run.verdict)]), _text(tables.headline(run)), soft_wrap=True)
+
+
+def _print_audit(console: Console, run: Run) -> None:
+    print_table(console, audit_tables.grid(run.results))
+    for line in (audit_tables.KEY, *audit_tables.not_checked(run.results), ""):
+        say(console, line)
+    for record in (run.results[at] for at in reversed(tables.worst_first(run.results))):
+        if len(run.results) <= MAX_SHOWN_IN_FULL or (record.verdict is not Verdict.PASS and record.checks):
+            print_record(console, record)
 
 
 def print_answers(console: Console, answers: Sequence[Answer]) -> None:

@@ -24,6 +24,7 @@ for _command in (
     commands.exact,
     commands.check,
     commands.calibrate,
+    commands.audit,
     commands.report,
     commands.diff,
     commands.selftest,

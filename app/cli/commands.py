@@ -16,8 +16,11 @@ from truepost.cli.options import (
     Out,
     Output,
     Plugins,
+    Resume,
+    Scheduler,
     Seed,
     Targets,
+    Workers,
     with_groups,
 )
 
@@ -53,9 +56,9 @@ def validate(
     names: Names = None,
     sampling: Settings,
     seed: Seed = None,
-    workers: Annotated[int | None, Option(help="Tasks at once.  [default: one for each core]")] = None,
-    scheduler: Annotated[str | None, Option(help="Run on the Dask scheduler at this address.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Keep the tasks that an interrupted run finished.")] = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    resume: Resume = False,
     out: Out = DEFAULT_OUT,
     all_figures: AllFigures = False,
     output: Output,
@@ -73,8 +76,9 @@ def validate(
     own_model = ModelFile.named(model) if model else None
     with inputs.dask_executor(scheduler) as executor, outputs.progress("Sampling and checking") as advance:
         options = Options(
-            out, sampler or (), sampling, seed, own_model, inputs.name_map(names),
-            workers, executor, resume, all_figures, suite == "traps", inputs.command_line(),
+            samplers=sampler or (), settings=sampling, seed=seed, own_model=own_model, names=inputs.name_map(names),
+            out=out, workers=workers, executor=executor, resume=resume, all_figures=all_figures,
+            suite=inputs.suite_of(targets or [], suite, problem), command=inputs.command_line(),
         )  # fmt: skip
         run = run_jobs(jobs, options, advance)
     outputs.finish(run, out, output)
@@ -184,7 +188,9 @@ def calibrate(
 
     outputs.check(output)
     job = inputs.one_job(targets or [], problem)
-    options = Options(out, [sampler] if sampler else (), sampling, seed, default_sampler=CALIBRATION_SAMPLER)
+    options = Options(
+        samplers=[sampler] if sampler else (), settings=sampling, seed=seed, default_sampler=CALIBRATION_SAMPLER
+    )
     task = inputs.only(plan_tasks([job], options), "sampler")
     # The rerun of one data set must replace neither the calibration nor its summaries.
     if dataset is not None and holds_calibration(out):
@@ -193,6 +199,37 @@ def calibrate(
     with outputs.progress("Fitting data sets") as advance:
         results = calibrate_task(task, datasets, options, dataset, advance).saved(out)
     outputs.finish(results.run, out, output)
+
+
+@with_groups
+def audit(
+    names: Annotated[
+        list[str] | None,
+        Argument(help="Distributions, transforms or step methods.  [default: all of PyMC's]", show_default=False),
+    ] = None,
+    *,
+    plugin: Plugins = None,
+    seed: Seed = None,
+    time_limit: Annotated[float | None, Option(help="Seconds for one name.  [default: 900]")] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    resume: Resume = False,
+    out: Out = DEFAULT_OUT,
+    output: Output,
+) -> None:
+    """Check PyMC's own distributions against exact twins."""
+    from truepost.auditing import audit_in_workers
+    from truepost.cli import inputs, outputs
+    from truepost.working import Place
+
+    outputs.check(output)
+    limit, plugins = Settings(time_limit=time_limit).time_limit, inputs.load_plugins(plugin)
+    with inputs.dask_executor(scheduler) as executor, outputs.progress("Auditing") as advance:
+        place = Place(out=out, workers=workers, executor=executor, resume=resume)
+        run = audit_in_workers(
+            names or [], seed, place, plugins=plugins, time_limit=limit, command=inputs.command_line(), progress=advance
+        )
+    outputs.finish(run, out, output)
 
 
 @with_groups
@@ -228,7 +265,7 @@ def diff(old: Path, new: Path, json: Json = False) -> None:
 def selftest(seed: Seed = None, json: Json = False) -> None:
     """Plant known faults, and show that each is caught."""
     from truepost.cli import outputs
-    from truepost.runner import new_seed
+    from truepost.working import new_seed
 
     seed, found = new_seed() if seed is None else seed, []
     with outputs.progress("Planting faults") as advance:

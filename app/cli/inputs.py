@@ -50,13 +50,20 @@ def _jobs(targets: Sequence[str], problem: CaseOptions) -> list[Job]:
     return [job for target in targets or [None] for job in from_options(target)]  # type: ignore[list-item]
 
 
+def suite_of(targets: Sequence[str], suite: str | None, problem: CaseOptions) -> str | None:
+    """The one that `validate` runs, if it is given no cases."""
+    if not (targets or describes_a_case(problem)):
+        return suite or DEFAULT_SUITE
+    if suite is not None:
+        raise InputError("Give either --suite or cases of your own choice, not both.")
+    return None
+
+
 def jobs_to_validate(targets: Sequence[str], suite: str | None, problem: CaseOptions) -> list[Job]:
-    if targets or describes_a_case(problem):
-        if suite is not None:
-            raise InputError("Give either --suite or cases of your own choice, not both.")
+    if (suite := suite_of(targets, suite, problem)) is None:
         return jobs(targets, problem)
     plugins = load_plugins(problem.plugin)
-    return [Job(case, built_in=True, plugins=plugins) for case in load_suite(suite or DEFAULT_SUITE)]
+    return [Job(case, built_in=True, plugins=plugins) for case in load_suite(suite)]
 
 
 def model_target(model: str | None) -> list[str]:

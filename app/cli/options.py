@@ -31,6 +31,9 @@ Model = Annotated[
     str | None,
     Option(help="Your own PyMC model. Beside a case, `validate` puts it in place of ours.", metavar="FILE.py[:NAME]"),
 ]
+Workers = Annotated[int | None, Option(help="Tasks at once.  [default: one for each core]")]
+Scheduler = Annotated[str | None, Option(help="Run on the Dask scheduler at this address.")]
+Resume = Annotated[bool, Option("--resume", help="Keep the tasks that an interrupted run finished.")]
 AllFigures = Annotated[bool, Option("--all-figures", help="Every figure for every result, even in a large run.")]
 
 

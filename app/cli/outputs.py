@@ -51,7 +51,8 @@ def finish(run: Run, out: Path, output: Output) -> None:
         print_json(run)
     else:
         terminal.print_run(console := terminal.make_console(), run)
-        terminal.say(console, f"Report: {out / store.REPORT}")
+        for line in filter(None, [f"Report: {out / store.REPORT}", run.not_covered]):
+            terminal.say(console, line)
     raise Finished(run.exit_code)
 
 

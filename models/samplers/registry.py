@@ -113,7 +113,7 @@ def register_sampler(
     >>> tp.validate("binomial", "flat", seed=1).verdict
     'fail'
     """
-    if name in _BUILT_IN or name == "all":
+    if name in _BUILT_IN or name in ("all", "audit"):
         raise InputError(f"The sampler name {name!r} is taken.")
     settings = Settings.of(defaults).over(USUAL)
     SAMPLERS[name] = Sampler(

@@ -99,10 +99,10 @@ def test_each_study_keeps_its_own_seed():
     for seed in (1, 2):
         Path(f"{seed}.toml").write_text(f'seed = {seed}\n[[case]]\nbuiltin = "binomial"')
     jobs = [*jobs_named("1.toml"), *jobs_named("2.toml"), *jobs_named("tapwater")]
-    tasks = plan_tasks(jobs, Options(Path()))
+    tasks = plan_tasks(jobs, Options())
     assert [task.run_seed for task in tasks] == [1, 2, 1]
-    assert "--seed" not in describe_run(tasks, Options(Path(), command="truepost validate")).command
-    assert [task.run_seed for task in plan_tasks(jobs, Options(Path(), seed=5))] == [5, 5, 5]
+    assert "--seed" not in describe_run(tasks, Options(command="truepost validate")).command
+    assert [task.run_seed for task in plan_tasks(jobs, Options(seed=5))] == [5, 5, 5]
 
 
 def test_resume_repeats_a_task_whose_plugin_changed(cli):
@@ -187,7 +187,7 @@ def test_all_means_every_installed_sampler():
     from truepost.study import jobs_named
 
     SAMPLERS["numpyro"] = replace(SAMPLERS["numpyro"], requires="no_such_package")
-    names = [task.sampler.name for task in plan_tasks(jobs_named("tapwater"), Options(Path(), ["all"]))]
+    names = [task.sampler.name for task in plan_tasks(jobs_named("tapwater"), Options(samplers=["all"]))]
     assert names == [
         "pm.sample",
         "nutpie",
