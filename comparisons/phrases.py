@@ -33,7 +33,7 @@ def to_unit(value: float | None, unit: float, digits: int = 3) -> str:
 def told_apart(one: float | None, other: float | None) -> tuple[str, str]:
     """Two numbers, with enough digits to show their difference."""
     gap = abs((one or 0) - (other or 0))
-    unit = min(gap, abs(other or gap) / 10)
+    unit = min(gap, abs(other if other and abs(other) > 1e-9 * gap else gap) / 10)
     return to_unit(one, unit, 2), to_unit(other, unit, 2)
 
 

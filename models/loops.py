@@ -1,12 +1,13 @@
-"""Moves a batch inside a `scan`, or any other operation that has a graph of its own.
+"""Moves a batch inside a `scan`, an `ifelse`, or an operation that has a graph of its own.
 
 PyTensor batches a loop by running it once for each point, which allocates at every step of every point.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import ancestors, node_rewriter, rewrite_graph, vectorize_graph
@@ -14,10 +15,18 @@ from pytensor.graph.rewriting.basic import out2in
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 
+# The class is in different modules in the versions of PyTensor that truepost supports.
+_IF_ELSE = type(pytensor.ifelse(pt.bscalar(), pt.scalar(), pt.scalar()).owner.op)
+
+
+def loops_in(outputs: Sequence[Any]) -> Iterator[Any]:
+    for op in (own.owner.op for own in ancestors(outputs) if own.owner):
+        yield from [op] if isinstance(op, Scan) else []
+        yield from loops_in(getattr(op, "inner_outputs", []))
+
 
 def has_loop(outputs: Sequence[Any]) -> bool:
-    ops = (own.owner.op for own in ancestors(outputs) if own.owner)
-    return any(isinstance(op, Scan) or has_loop(getattr(op, "inner_outputs", [])) for op in ops)
+    return any(True for _ in loops_in(outputs))
 
 
 def vectorized(outputs: Sequence[Any], replaced: Mapping[Any, Any]) -> list[Any]:
@@ -29,7 +38,20 @@ def vectorized(outputs: Sequence[Any], replaced: Mapping[Any, Any]) -> list[Any]
 
 
 def _inside(graphs: list[Any]) -> list[Any]:
-    return list(rewrite_graph(graphs, include=[], custom_rewrite=out2in(_one_loop, _inlined), clone=True))
+    return list(
+        rewrite_graph(graphs, include=[], custom_rewrite=out2in(_one_loop, _inlined, _both_branches), clone=True)
+    )
+
+
+@node_rewriter([Blockwise])  # type: ignore[untyped-decorator]
+def _both_branches(fgraph: Any, node: Any) -> list[Any] | None:
+    if not isinstance(node.op.core_op, _IF_ELSE):
+        return None
+    (condition, *branches), count = node.inputs, len(node.outputs)
+    return [
+        old.type.filter_variable(pt.switch(pt.shape_padright(condition, old.ndim - condition.ndim), yes, no))
+        for old, yes, no in zip(node.outputs, branches[:count], branches[count:], strict=True)
+    ]
 
 
 @node_rewriter([Blockwise])  # type: ignore[untyped-decorator]

@@ -20,6 +20,7 @@ from truepost.cases.validation import Array
 MAX_ERROR = 1e-6
 """In posterior sd: the most that any stated mean, sd, quantile or log evidence may be off."""
 _PLACES = chebyshev.nodes(np.array([0.0, 1.0]))
+_PIECE_ERROR, _HALVINGS = 1e-10, 4
 # A tail's power is read between these masses. The last is 1e4 times what a line leaves out.
 _FAR_TAILS = np.array([1e-8, 1e-10, 1e-12])
 
@@ -74,17 +75,23 @@ class LineMarginal(Piecewise):
         falls = np.nan_to_num(np.ptp(panels.values, axis=1)) * (panels.error < 1) + 2 * np.abs(panels.growth)
         widths = (panels.high - panels.low) * np.isfinite(support).any()
         counts = np.clip(np.ceil(falls / 4 + widths / 3), 1, 100).astype(int)
-        panel, number = counted(counts)
-        own, start, share = panels[panel], number / counts[panel], 1 / counts[panel]
-        pieces = own.part(start, start + share)
-        logs = own.log_density(start[:, None] + share[:, None] * _PLACES) - panels.log_mass.max()
-        heights = np.exp(logs) * pieces.slope(_PLACES)
+        for _ in range(_HALVINGS + 1):
+            panel, number = counted(counts)
+            own, start, share = panels[panel], number / counts[panel], 1 / counts[panel]
+            pieces = own.part(start, start + share)
+            logs = own.log_density(start[:, None] + share[:, None] * _PLACES) - panels.log_mass.max()
+            heights = np.exp(logs) * pieces.slope(_PLACES)
+            # A wide panel may have more detail than its small fall shows, as around a heavy-tailed peak.
+            missed = np.abs(heights @ chebyshev.TO_SERIES[:, -3:]).sum(axis=1) / (heights.mean(axis=1) + 1e-300)
+            if not (coarse := np.unique(panel[missed > np.maximum(own.error / 10, _PIECE_ERROR)])).size:
+                break
+            counts[coarse] *= 2
         self._weights = heights * chebyshev.TO_INTEGRAL.sum(axis=1) / 2
         total = self._weights.sum()
         super().__init__(np.arange(len(pieces) + 1.0), heights / total, _Axis(pieces, support))
         self._weights /= total
         self._nodes = constrained(pieces.at(_PLACES), *support)[0]
-        self._errors, self._beyond, self._deeper = own.error + own.inherited, beyond, deeper
+        self._errors, self._beyond, self._deeper = own.error + own.inherited + np.minimum(missed, 1), beyond, deeper
         self._doubt = doubt
         self._slivers = pieces.high - pieces.low < 1e-6 * np.median(pieces.high - pieces.low)
 
@@ -110,7 +117,10 @@ class LineMarginal(Piecewise):
         """How far a function is from a polynomial on each piece, on average and beside its own spread."""
         values = function(self._nodes.ravel()).reshape(self._nodes.shape)
         sizes = np.maximum(np.abs(values - np.median(middle := function(self._middle))).max(axis=1), np.ptp(middle))
-        return float(np.nan_to_num(np.abs(values @ chebyshev.TO_SERIES[:, -3:]).sum(axis=1) / sizes) @ self._mass)
+        # A kink far out weighs little in the mass, and may still weigh in the variance.
+        squares = np.nan_to_num(self._mass * sizes**2, posinf=0)
+        weights = self._mass + squares / (squares.sum() + 1e-300)
+        return float(np.nan_to_num(np.abs(values @ chebyshev.TO_SERIES[:, -3:]).sum(axis=1) / sizes) @ weights)
 
     def moments(self, function: Callable[[Array], Array]) -> "Moments":
         """Of a monotone function of this quantity."""
@@ -155,6 +165,11 @@ class LineMarginal(Piecewise):
             rest = tails[at[-1]] * ends[at[-1]] ** order * factor
             if drift < 0.02 * index < 1 and abs(rest) > 1e-9 * sizes.sum():
                 if index <= order + max(3 * drift, 1e-3):
+                    # A bound, however far away, leaves the moment finite and out of reach.
+                    if abs(self.support()[side]) < math.inf and _growing(
+                        self._nodes[inward, -side][at] - self.median()
+                    ):
+                        return 1.0, math.inf
                     total += math.copysign(math.inf, ends[0] ** order)
                     continue
                 counted_in[inward][: at[-1]] = False
@@ -193,6 +208,10 @@ class LineMarginal(Piecewise):
     @cached_property
     def error_bound(self) -> float:
         return bound_of(self, *self.tail_errors, self.own_moments)
+
+
+def _growing(x: Array) -> bool:
+    return bool(abs(x[-1]) > 10 * abs(x[0]))
 
 
 def _ever_steeper(x: Array, y: Array) -> bool:

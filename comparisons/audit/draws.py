@@ -91,10 +91,15 @@ class Judge:
             findings.problems.append((record.verdict, f"{title} {outcome}. {against} {' '.join(record.reasons[:2])}"))
 
 
-def check_draws(subject: Subject, findings: Findings, judge: Judge, thorough: bool) -> None:
-    """By ``size=``. The first setting's come in pairs, to show that a batch is independent."""
+def check_draws(
+    subject: Subject, findings: Findings, judge: Judge, *, thorough: bool = False, optional: bool = False
+) -> None:
+    """By ``size=``. The first setting's come in pairs, to show that a batch is independent.
+
+    If they are `optional`, PyMC may refuse them.
+    """
     first = subject.trials[0]
-    with findings.attempt(f"Drawing from {first.title}"):
+    with findings.attempt(f"Drawing from {first.title}", loud=optional):
         draw = generator(subject.build, first.setting, (), judge.seed())
         draw(first.setting)
         extremes = [trial for trial in subject.trials if trial.extreme and _resolved(trial.exact)]

@@ -65,7 +65,7 @@ def check_distribution(subjects: Sequence[Subject], judge: Judge) -> Checks:
             if main and checks[method].tested:
                 check_vectors(subject, method, checks[method])
         if proper:
-            check_draws(subject, checks["draws"], judge, main)
+            check_draws(subject, checks["draws"], judge, thorough=main)
         if main and checks["draws"].tested:
             check_broadcasting(subject, checks["draws"], judge)
         if checks["density"].tested or checks["density"].problems:
@@ -104,7 +104,7 @@ def _bounded(subject: Subject, findings: Findings, judge: Judge) -> None:
         subject.build(subject.ordinary[0])
     if not findings.absent:
         _density(subject, findings, findings)
-        check_draws(replace(subject, extreme=[]), findings, judge, False)
+        check_draws(replace(subject, extreme=[]), findings, judge, optional=True)
 
 
 def _transform(subjects: Sequence[Subject], judge: Judge) -> Checks:

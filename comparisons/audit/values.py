@@ -11,7 +11,7 @@ from truepost.analytic.twins.univariate import Univariate
 from truepost.cases.validation import Array
 from truepost.comparisons.audit.findings import Findings
 from truepost.comparisons.audit.points import BULK_ERROR, allowed_error, levels_of, points_of, rounding_of
-from truepost.comparisons.audit.subjects import Subject, Trial, text
+from truepost.comparisons.audit.subjects import LEAST_TAIL, Subject, Trial, text
 from truepost.models.audited.functions import VALUE, Method
 
 type Evaluate = Callable[[Array], Array]
@@ -100,7 +100,7 @@ class _Comparison:
             self.findings.fail(self.sentence(trial, points[at], found[at], right[at]))
         elif (shares := errors / np.minimum(allowed_error(tails), 1)).max(initial=0) > _NOTABLE:
             at = int(np.argmax(shares))
-            rarity = f" Only {tails[at]:.0e} of the mass lies so far out." if tails[at] < 1e-3 else ""
+            rarity = f" Only {tails[at]:.0e} of the mass lies so far out." if 0 < tails[at] < 1e-3 else ""
             remark = f"Digits are lost. {self.sentence(trial, points[at], found[at], right[at])}{rarity}"
             self.findings.remarks.append((float(shares[at]), remark))
 
@@ -180,8 +180,9 @@ class _Cdf(_Comparison):
         points = np.array([*ends, *_beyond(one), *([] if one.integer else [-np.inf, np.inf])], float)
         found = evaluate(points)
         right = np.where(np.isinf(points), np.where(points > 0, 0, -np.inf), np.log(one.cdf(points)))
-        # As probabilities, since an end may have next to no mass.
-        self.judge(trial, points, found, right, np.abs(np.exp(found) - np.exp(right)), np.full(len(points), 0.5))
+        # As probabilities, since an end may have next to no mass. No datum is infinite, so a NaN there is harmless.
+        tails = np.where(np.isinf(points) & np.isnan(found), 0, 0.5)
+        self.judge(trial, points, found, right, np.abs(np.exp(found) - np.exp(right)), tails)
 
 
 class _Quantiles(_Comparison):
@@ -210,7 +211,10 @@ class _Quantiles(_Comparison):
         found, spread = evaluate(levels), np.ptp(one.ppf([0.25, 0.75])) + np.abs(right[np.isfinite(right)]).sum()
         # SciPy puts the 0 quantile of integers one below the least, and others at it.
         good = (found == right) | (np.abs(found - right) < 1e-9 * spread) | (found == right - [one.integer, 0])
-        self.judge(trial, levels, found, right, np.where(good, 0, np.inf), np.full(2, 0.5))
+        # What matters is the mass that it cuts off. No draw of a uniform is exactly 0 or 1, so a NaN is harmless.
+        cut = np.array([one.cdf(found[0]) - one.mass(found[0]), one.sf(found[1])])
+        harmless = np.isnan(found) | ((np.clip(found, *right) == found) & (cut < LEAST_TAIL))
+        self.judge(trial, levels, found, right, np.where(good, 0, np.inf), np.where(harmless, 0, 0.5))
 
 
 _CHECKS: dict[str, type[_Comparison]] = {"logp": _Density, "logcdf": _Cdf, "icdf": _Quantiles}

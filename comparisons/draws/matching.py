@@ -186,7 +186,7 @@ def _add_derived(columns: dict[str, Array], spacings: dict[str, Spacing], poster
         for label, index in posterior.variables[name].entries.items():
             implied, steps = whole[trailing(*index)], moves[trailing(*index)]
             own = spacing_of(given := columns.setdefault(label, implied))
-            slack = 4 * (own(given) + steps) + _SAME * posterior[label].unit
+            slack = _written_within(own, given, implied) + 4 * steps + _SAME * posterior[label].unit
             contradictions += _contradiction(label, implied, given, slack, "the parameters", label)
             spacings[label] = own.coarser(Spacing(absolute=float(np.quantile(steps, 0.9)) / 2))
             spacings[label] = Spacing() if posterior[label].discrete else spacings[label]
@@ -202,19 +202,27 @@ def _check_implied(
         implied, steps = _computed(
             posterior.implied[name], {at: x[some] for at, x in columns.items()}, spacings, posterior
         )
-        if values.shape[1:] == implied.shape[1:] and values.dtype.kind in "biuf":
-            flat = values[some].astype(float).ravel()
-            slack = (
-                4 * (spacing_of(flat)(flat) + steps.ravel())
-                + _SAME * (np.nanstd(implied, axis=0) + 0 * implied).ravel()
+        if np.squeeze(values[0]).shape != np.squeeze(implied[0]).shape or values.dtype.kind not in "biuf":
+            raise DataError(
+                f"{name} is numbers of the shape {implied.shape[1:]} in the model, and {values.dtype} of the shape "
+                f"{values.shape[1:]} in the draws. Rename it, or leave it out with --only, or only=[...]."
             )
-            # Rounding of a parameter may flip a step function in a few draws.
-            differing = (np.isfinite(implied.ravel()) & ~(np.abs(flat - implied.ravel()) <= slack)).reshape(
-                len(implied), -1
-            )
-            if differing.any(axis=1).mean() > 0.001:
-                return _contradiction(name, implied.ravel(), flat, slack, "the parameters", name)
+        flat, known = values[some].astype(float).ravel(), np.where(np.isfinite(implied), implied, 0)
+        offsets = np.abs(known - np.median(known, axis=0))
+        spread = np.quantile(offsets, 0.9, axis=0)
+        # Beside a pole or a step, the rounding of the parameters leaves nothing of the value.
+        moves = np.where(4 * steps > offsets + spread, np.inf, 4 * steps) + _SAME * spread
+        slack = _written_within(spacing_of(flat), flat, known.ravel()) + moves.ravel()
+        differing = np.isfinite(implied.ravel()) & ~(np.abs(flat - known.ravel()) <= slack)
+        if differing.reshape(len(implied), -1).any(axis=1).mean() > 0.001:
+            return _contradiction(name, implied.ravel(), flat, slack, "the parameters", name)
     return []
+
+
+def _written_within(spacing: Spacing, given: Array, implied: Array) -> Array:
+    """How far writing may have moved each value. Small whole numbers look rounded, and are exact."""
+    exact = bool((implied % 1 == 0).all()) & (np.abs(implied) <= 256)
+    return np.where(exact, 0, spacing(given))
 
 
 def _computed(
@@ -232,7 +240,7 @@ def _computed(
             for signs in rng.choice([-1, 1], (_NUDGES, len(free)))
         )
         moves = reduce(np.fmax, (np.abs(compute(posterior.by_name(own)) - found) for own in nudged))
-    moves = np.nan_to_num(moves, posinf=0)
+    moves = np.nan_to_num(moves, posinf=1e290)
     return found, np.maximum(moves, np.median(moves, axis=0))
 
 

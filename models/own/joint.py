@@ -20,7 +20,7 @@ from truepost.cases.parameters import Domain, Parameter
 from truepost.cases.validation import Array, Point
 from truepost.models.batching import as_sampled, batched
 from truepost.models.build import has_proper_prior
-from truepost.models.loops import has_loop
+from truepost.models.loops import has_loop, loops_in
 from truepost.models.own.curvature import curved_entries
 from truepost.models.own.prior_draws import PriorDraws
 from truepost.models.own.supports import continuous_support, integer_bounds, steps_of
@@ -58,6 +58,10 @@ class _Graph:
         self._logp = as_sampled(self._frozen(pt.add(0.0, *(pt.sum(own, dtype="float64") for own in terms))))
         if _is_random(self._logp):
             raise ReachError("the log density is itself random, as with minibatches or a simulator")
+        if any(loop.info.as_while for loop in loops_in([self._logp])):
+            raise ReachError(
+                "a scan stops with `until`, so it can't run on many points at once. Give it a fixed length"
+            )
         # A matrix of data mostly goes through BLAS, which is far quicker for each number.
         arrays = [np.atleast_1d(own.data) for own in graph_inputs([self._logp]) if isinstance(own, Constant)]
         sizes = [max(own.shape) + own.size // 10 * (own.ndim > 1) for own in arrays]

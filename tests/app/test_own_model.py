@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 from pymc.logprob.transforms import LogTransform
+from pytensor.scan.utils import until
 from scipy import stats
 from support import EXAMPLES, density_of
 
@@ -78,6 +80,38 @@ def test_a_deterministic_with_a_step_or_a_notch_gets_no_marginal():
     assert list(tp.exact(model).derived) == ["steep"]
     mean, sd = tp.exact(model)["steep"].moments_if_known()
     assert (mean, np.isfinite(sd)) == (pytest.approx(0.4**-3), False)
+
+
+def test_an_indicator_must_follow_too_and_a_pole_does_no_harm():
+    with pm.Model() as model:
+        k = pm.Poisson("k", 4)
+        pm.Deterministic("big", k > 4)
+        pm.Deterministic("each", pm.Gamma("a", 5, 1) / k)
+    rng = np.random.default_rng(0)
+    a, (k, other) = rng.gamma(5, 1, (4, 500)), rng.poisson(4, (2, 4, 500))
+    with np.errstate(divide="ignore"):
+        right = {"a": a, "k": k, "big": k > 4, "each": a / k}
+    assert tp.check(right, model).verdict == "pass"
+    assert tp.check(right | {"big": other > 4}, model).verdict == "fail"
+    assert tp.check(right | {"each": a / (k + 1)}, model).verdict == "fail"
+    with pytest.raises(tp.DataError, match="shape"):
+        tp.check(right | {"each": np.ones((4, 500, 3))}, model)
+
+
+@pytest.mark.slow
+def test_a_branch_is_solved_and_a_loop_of_no_fixed_length_is_refused():
+    with pm.Model() as model:
+        a = pm.Normal("a")
+        pm.Normal("y", pytensor.ifelse(a > 0, a, 2 * a), 1, observed=0.0)
+    # Each side is half a normal, with the precision 2 or 5.
+    assert tp.exact(model)["a"].sf(0) == pytest.approx(1 / (1 + 0.4**0.5), abs=1e-7)
+    with pm.Model() as model:
+        halves = pytensor.scan(
+            lambda x: (x / 2, until(x < 1)), outputs_info=pm.Uniform("a", 1, 9), n_steps=9, return_updates=False
+        )
+        pm.Normal("y", halves[-1], 1, observed=0.0)
+    with pytest.raises(tp.ReachError, match="until"):
+        tp.exact(model)
 
 
 def test_right_marginals_with_the_wrong_dependence_fail():

@@ -137,7 +137,8 @@ class Panels(Spans):
         # At a kink, the terms that were left out add up to several times the last.
         error[slow] *= 4
         fine = heights @ own.to_fine
-        if (rough := np.flatnonzero((error > ROUGH) | (top == FLOOR))).size:
+        # A polynomial may hold a fall from one end that is too steep for any Gauss point to see.
+        if (rough := np.flatnonzero((error > ROUGH) | (top == FLOOR) | (fine.max(axis=1) < -1))).size:
             # The higher of the two nearest values, which bounds a density that is monotone between them.
             after = np.searchsorted(own.nodes, own.fine)
             fine[rough] = np.maximum(heights[rough][:, after - 1], heights[rough][:, after])

@@ -13,6 +13,7 @@ _SCAN_WORK, _CLIMB_WORK = 3e8, 4e6
 # Turns of the density that are fewer points apart than this may hide others between them.
 _POINTS_FOR_A_TURN = 4
 _SCANS = 4
+_MODES_COMPARED, _ON_THE_WAY = 50, np.array([0.2, 0.5, 0.8])
 
 
 def find_modes(integrand: Integrand, candidates: Array, climbs: int, rng: np.random.Generator) -> Modes:
@@ -25,6 +26,11 @@ def find_modes(integrand: Integrand, candidates: Array, climbs: int, rng: np.ran
     priority = np.where(values > -np.inf, np.where(rank < (climbs + 1) // 2, -1, rng.random(values.shape)), 2)
     chosen = np.argsort(priority, axis=1)[:, :climbs]
     found = climb(integrand, np.repeat(np.arange(states), chosen.shape[1]), candidates[chosen.ravel()])
+    for _ in range(_SCANS if len(found) and size else 0):
+        state, u = _past_a_valley(integrand, found, tried, values, climbs)
+        if not len(u) or len(more := Modes.joined([found, climb(integrand, state, u)]).distinct()) <= len(found):
+            break
+        found = more
     for _ in range(3 if states > 1 and len(found) and size else 0):
         others = found[np.argsort(-found.log_mass)[np.unique(np.geomspace(1, len(found), 10).astype(int) - 1)]]
         state, other = counted(np.full(states, len(others)))
@@ -40,6 +46,23 @@ def find_modes(integrand: Integrand, candidates: Array, climbs: int, rng: np.ran
         if (found := found.distinct()).log_mass.max() < top.log_mass[0] + 1:
             break
     return found
+
+
+def _past_a_valley(integrand: Integrand, found: Modes, tried: Array, values: Array, most: int) -> tuple[Array, Array]:
+    """The highest candidates that a dip parts from their nearest mode, so that they may lie under another.
+
+    `values` are by state and candidate.
+    """
+    best = np.argsort(-values.ravel())[: min(len(tried), np.isfinite(values).sum())]
+    state, u, own = best // len(tried), tried[best % len(tried)], values.ravel()[best]
+    modes = found[np.argsort(-found.log_mass)[:_MODES_COMPARED]]
+    distances = np.linalg.norm((u - modes.u[:, None]) @ np.linalg.inv(modes.axes).mT, axis=2)
+    distances[modes.state[:, None] != state] = np.inf
+    far = np.flatnonzero((distances.min(axis=0) > 3) & (distances.min(axis=0) < np.inf))
+    between = u[far, None] + _ON_THE_WAY[:, None] * (modes.u[distances.argmin(axis=0)] - u)[far, None]
+    lowest = integrand(np.repeat(state[far], len(_ON_THE_WAY)), between.reshape(-1, u.shape[1]))[0]
+    parted = far[lowest.reshape(-1, len(_ON_THE_WAY)).min(axis=1) < own[far] - 0.5][: (most + 1) // 2]
+    return state[parted], u[parted]
 
 
 def _along(integrand: Integrand, top: Modes, candidates: Array, axis: int) -> Modes:

@@ -1,6 +1,7 @@
 """Plain log densities, whose answers SciPy knows."""
 
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import special, stats
 
@@ -74,6 +75,23 @@ def test_the_one_true_period_among_a_thousand_peaks(seed):
     grid = period + np.linspace(-1e-3, 1e-3, 4001)
     posterior = tp.exact(tp.Density(log_density, {"p": (1, 100)}))
     assert posterior["p"].mean() == pytest.approx(special.softmax(log_density(grid)) @ grid, abs=1e-10)
+
+
+@pytest.mark.parametrize(("df", "wall"), [(6, 4), (3.1, 3.8), (5, 3.5), (4.2, 4.6)])
+def test_a_heavy_tail_that_ends_in_a_steep_smooth_fall(df, wall):
+    found = tp.exact(tp.Density(lambda x: stats.t.logpdf(x, df) - np.logaddexp(0, 1e5 * (x - wall)), {"x": None}))
+    # The fall is symmetric about the wall, so it moves no mass to first order.
+    levels = np.linspace(0.01, 0.99, 50)
+    errors = found["x"].ppf(levels) - stats.t.ppf(levels * stats.t.cdf(wall, df), df)
+    assert np.abs(errors).max() / found["x"].std() < found.error_bound
+
+
+@pytest.mark.slow
+def test_a_light_mode_off_every_axis_of_the_main_one():
+    with pm.Model() as model:
+        parts = [pm.MvNormal.dist(centre, np.eye(2)) for centre in ([0.0, 0.0], [15.0, -15.0])]
+        pm.Normal("y", pm.Mixture("x", [0.99, 0.01], parts).sum(), 1, observed=0.0)
+    assert tp.exact(model)["x[0]"].mean() == pytest.approx(0.15, abs=1e-6)
 
 
 def test_a_narrow_hole_is_left_out():
