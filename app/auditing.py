@@ -36,16 +36,16 @@ def audit_here(names: Sequence[str], seed: int) -> Results:
         for name in names:
             advance(len(records), len(names))
             records.append(audit_name(name, checked_seed(seed), len(names)))
-    return _results(records, seed)
+    return results_of(records, seed)
 
 
 def audit_own(distribution: Any, values: Sequence[Any], named: Mapping[str, Any], seed: int) -> Results:
     from truepost.comparisons.audit.own import audit_variable
 
-    return _results([audit_variable(distribution, values, named, checked_seed(seed))], seed)
+    return results_of([audit_variable(distribution, values, named, checked_seed(seed))], seed)
 
 
-def _results(records: Sequence[Record], seed: int) -> Results:
+def results_of(records: Sequence[Record], seed: int) -> Results:
     run = Run(verdict=worst(record.verdict for record in records), results=list(records), seed=seed)
     return Results(run, [Result(record, lambda: None, lambda: None) for record in records])
 

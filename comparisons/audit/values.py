@@ -19,6 +19,8 @@ type Evaluate = Callable[[Array], Array]
 
 # An error is worth a remark from this share of what could move a posterior.
 _NOTABLE = 0.01
+# Quantiles only make draws, and the longest run would not meet a mass as small as this.
+_UNMET_MASS = 1e-8
 
 
 def example_of(trial: Trial, method: str) -> dict[str, Any]:
@@ -201,9 +203,9 @@ class _Quantiles(_Comparison):
         gap = 0 if one.integer else 16 * np.spacing(np.maximum(np.abs(found), furthest))
         before, after = found - (1 if one.integer else gap), found + gap
         least, most = np.where(upper, [one.sf(after), one.sf(before)], [one.cdf(before), one.cdf(after)])
-        errors = np.maximum(np.log(least / tails), np.log(tails / most))
-        errors[one.integer & (found % 1 != 0)] = np.inf
-        self.judge(trial, levels, found, right, np.maximum(errors, 0), tails)
+        misplaced = np.where(np.isnan(found), tails, np.maximum(np.maximum(least - tails, tails - most), 0))
+        misplaced[one.integer & (found % 1 > 0)] = 1
+        self.judge(trial, levels, found, right, misplaced / tails, np.where(misplaced < _UNMET_MASS, 0, tails))
 
     def ends(self, trial: Trial, evaluate: Evaluate) -> None:
         one = trial.exact.univariate

@@ -45,7 +45,7 @@ def _logistic_draws(rng: np.random.Generator, mu: Any, sigma: Any, size: Any = N
 def _custom(by: str, mu: Any, sigma: Any, **size: Any) -> Any:
     if by == "dist":
         return pm.CustomDist.dist(
-            mu, sigma, dist=lambda mu, sigma, size: pt.exp(mu + sigma * pm.Normal.dist(size=size)), **size
+            mu, sigma, dist=lambda mu, sigma, size: pt.exp(pm.Normal.dist(mu, sigma, size=size)), **size
         )
     return pm.CustomDist.dist(
         mu,

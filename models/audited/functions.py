@@ -17,7 +17,9 @@ from truepost.cases.validation import Array
 from truepost.models.audited.distributions import Build
 
 type Values = Mapping[str, Any]
-VALUE, BATCH = "value", 2000
+VALUE = "value"
+# Small, so that draws which share a value within each batch are still many enough to fail.
+BATCH = 20
 
 
 def _symbolic(example: Values) -> dict[str, Any]:

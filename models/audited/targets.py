@@ -84,7 +84,7 @@ def _counts() -> list[Any]:
 
 def _categories() -> list[Any]:
     pair = pm.Categorical("pair", [[0.2, 0.5, 0.3], [0.6, 0.1, 0.3]])
-    return [pair, pm.Categorical("follower", pt.as_tensor((1 + 3 * np.eye(4)) / 7)[pair[0]])]
+    return [pair, pm.Categorical("follower", pt.as_tensor((1 + 3 * np.eye(4)) / 7)[pt.clip(pair[0], 0, 2)])]
 
 
 def _mixed() -> list[Any]:
@@ -118,7 +118,7 @@ def sample(model: pm.Model, draws: int, seed: int, step: str | None = None) -> S
     options: dict[str, Any] = {"chains": _CHAINS}
     with model:
         if step not in (None, COMPOUND):
-            options["step"] = method = getattr(pm, step)()
+            options["step"] = method = getattr(pm, step)(model.value_vars)
             if isinstance(method, PopulationArrayStepShared):
                 options["chains"], draws = _POPULATION, draws * _CHAINS // _POPULATION
         elif not model.discrete_value_vars:
