@@ -48,6 +48,7 @@ _WINDOW_PRECISION = _WINDOW_SD.mapped(lambda sd: round(sd**-2, 8))
 _RELATIVE, _ASYMMETRY = between(0.6, 3, 1e-3, 0.04, 1e3), between(0.5, 2, 1e-3, 1e3)
 _TILT, _SUMS = between(-3, 3, 0, 30), between(1.2, 4, 0.5, 1, 20)
 _DISPERSION, _SUCCESS = between(2, 6, 0.05, 1, 1e6), between(0.3, 0.7, 1e-4, 1 - 1e-8)
+_LOW = between(0.25, 0.35, 1e-8, 1 - 1e-8)
 _SURVIVAL, _POWER = between(0.7, 0.9, 1e-3, 0.9999), between(1.1, 2, 0.5, 10)
 _POPULATION, _MARKED, _SAMPLE = whole(30, 40, 5000), whole(10, 20, 0, "N"), whole(6, 12, 1, "N")
 _LEAST, _MOST = whole(-3, 1, -(10**6)), whole(2, 6, "lower", 10**6)
@@ -55,7 +56,7 @@ CUTPOINTS = Argument(
     lambda rng: np.round(np.cumsum(rng.uniform(0.6, 1.2, 3)) - 1.8, 2), [np.array([-1, -1 + 1e-6, 12])]
 )
 _PREDICTOR, _NOISE = between(-1, 1, -25, 25), between(1.2, 2, 0.05, 1e3)
-_WEIGHTS, _LOGITS = simplex(3), between(-1, 1, -30, 30, size=3)
+_WEIGHTS, _CATEGORIES, _LOGITS = simplex(3), simplex(5), between(-1, 1, -30, 30, size=5)
 _MEANS, _SDS, _RATES = between(-1.5, 1.5, 50, size=3), between(0.8, 2, 1e-4, 1e4, size=3), between(2, 8, 1e-4, size=3)
 _GRID, _HEIGHTS = np.array([-1.0, 0.0, 0.5, 2.0, 4.0]), np.array([0.5, 2.0, 1.2, 1.6, 0.0])
 
@@ -197,7 +198,7 @@ DISCRETE: dict[str, Forms] = {
         lambda n=TRIALS, p=PROBABILITY: stats.binom(n, p),
         lambda n=TRIALS, logit_p=LOGIT: _binomial(n, logit_p),
     ],
-    "Categorical": [lambda p=_WEIGHTS: Masses(np.log(p)), lambda logit_p=_LOGITS: Masses(logit_p)],
+    "Categorical": [lambda p=_CATEGORIES: Masses(np.log(p)), lambda logit_p=_LOGITS: Masses(logit_p)],
     "DiracDelta": [lambda c=LOCATION: Atom(c), lambda c=_LEAST: Atom(c)],
     "DiscreteUniform": [lambda lower=_LEAST, upper=_MOST: stats.randint(lower, upper + 1)],
     "DiscreteWeibull": [lambda q=_SURVIVAL, beta=_POWER: formulas.discrete_weibull(q, beta)],
@@ -248,7 +249,7 @@ COMPOSITE: dict[str, Forms] = {
         lambda w=_WEIGHTS, mu=_MEANS, tau=_SDS: Mixture(w, list(map(stats.norm, mu, tau**-0.5))),
     ],
     "Simulator": [lambda mu=LOCATION, sigma=SCALE: stats.logistic(mu, sigma)],
-    "ZeroInflatedBinomial": [lambda psi=PROBABILITY, n=TRIALS, p=PROBABILITY: _inflated(psi, stats.binom(n, p))],
+    "ZeroInflatedBinomial": [lambda psi=PROBABILITY, n=TRIALS, p=_LOW: _inflated(psi, stats.binom(n, p))],
     "ZeroInflatedNegativeBinomial": [
         lambda psi=PROBABILITY, mu=MEAN_COUNT, alpha=_DISPERSION: _inflated(psi, _negative_binomial(mu, alpha)),
         lambda psi=PROBABILITY, n=SHAPE, p=_SUCCESS: _inflated(psi, stats.nbinom(n, p)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,12 @@ from truepost.comparisons.draws.rounding import Spacing
 from truepost.comparisons.records import Verdict
 from truepost.comparisons.running.sequential import Plan, judge_in_stages
 from truepost.comparisons.statistics.reference import Reference
-from truepost.models.audited.functions import BATCH, Sampled, generator
-from truepost.models.audited.targets import sample
+from truepost.models.audited.functions import BATCH, generator, model_of
+from truepost.models.audited.targets import has_gradient, sample
 
 CHAINS = 4
 # Draws for each chain, and the resolution that they are to reach.
-FINE, USUAL, COARSE = (10_000, 0.04), (1500, 0.1), (2000, 0.25)
+FINE, USUAL, NUTS, COARSE = (10_000, 0.04), (1500, 0.1), (5000, 0.1), (2000, 0.25)
 # No audit judges more sets of draws than this for one name, and they share its part of the false-alarm rate.
 MAX_VERDICTS = 100
 
@@ -159,16 +159,18 @@ def check_mcmc(subjects: Sequence[Subject], findings: Findings, judge: Judge) ->
         trials = [own.trials[0] for own in subjects if own.trials[0].exact.integer == integer]
         usable = [trial for trial in trials if not _obstacle(trial)]
         findings.absent = findings.absent or next(filter(None, map(_obstacle, trials)), "")
-        title = f"MCMC's draws of {' and '.join(trial.title for trial in usable)}"
         if usable:
+            title = f"MCMC's draws of {usable[0].title}{', then of its other forms,' * (len(usable) > 1)}"
             with findings.attempt(title):
-                sampled = Sampled()
-                for trial in usable:
-                    # PyMC's own start may break a constraint that only the transform knows of.
-                    chosen, middle = trial.subject.transform(), trial.exact.from_scores(np.zeros((1, trial.exact.size)))
-                    sampled.add(trial.subject.build, trial.setting, chosen, None if chosen is None else middle[0])
-                source = lambda length, seed, model=sampled.model: sample(model, length, seed)  # noqa: E731
-                judge(findings, title, [own.exact for own in usable], source, COARSE if integer else (5000, 0.1))
+                model = model_of([(own.subject.build(own.setting), *_transform_and_start(own)) for own in usable])
+                effort = NUTS if has_gradient(model) else COARSE
+                judge(findings, title, [own.exact for own in usable], partial(sample, model), effort)
+
+
+def _transform_and_start(trial: Trial) -> tuple[Any, Array | None]:
+    """PyMC's own start may break a constraint that only the transform knows of."""
+    chosen = trial.subject.transform()
+    return chosen, None if chosen is None else trial.exact.from_scores(np.zeros((1, trial.exact.size)))[0]
 
 
 def _obstacle(trial: Trial) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from truepost.cases.validation import Array
 from truepost.comparisons.audit.findings import Findings
-from truepost.comparisons.audit.points import BULK_ERROR, points_of
+from truepost.comparisons.audit.points import points_of
 from truepost.comparisons.audit.subjects import LEAST_TAIL, Subject, Trial, text
 from truepost.models.audited.functions import VALUE, Method
 
@@ -29,7 +29,7 @@ def check_gradient(subject: Subject, function: Method, findings: Findings) -> No
 
 def _problem(trial: Trial, function: Method, findings: Findings) -> str | None:
     points = points_of(trial)
-    values = points.values[points.tails >= LEAST_TAIL]
+    values, errors = points.values[near := points.tails >= LEAST_TAIL], points.allowed[near].tolist()
     # Some of the bulk, and the two furthest out.
     chosen = np.unique(np.append(np.linspace(0, len(values) * 0.8, _POINTS).astype(int), np.arange(len(values))[-2:]))
     other = trial.subject.ordinary[trial.setting is trial.subject.ordinary[0] and -1]
@@ -37,7 +37,7 @@ def _problem(trial: Trial, function: Method, findings: Findings) -> str | None:
         inputs = trial.setting | {VALUE: values[at]}
         for name in function.differentiated if np.isfinite(function(inputs)[0]).all() else ():
             direction = _direction(inputs[name], values[at - 1] if name == VALUE else other[name])
-            agrees, claimed, measured = _against_differences(function, inputs, name, direction)
+            agrees, claimed, measured = _against_differences(function, inputs, name, direction, errors[at])
             findings.tested += agrees is not None
             if agrees is False:
                 length, along = (np.linalg.norm(direction), " along a line") if direction.ndim else (direction, "")
@@ -45,7 +45,7 @@ def _problem(trial: Trial, function: Method, findings: Findings) -> str | None:
                     f"For {trial.title} at {text(values[at])}, the slope of logp in {name}{along} is "
                     f"{claimed / length:.6g}, and should be {measured / length:.6g}."
                 )
-                if not _against_differences(function, _nudged(inputs), name, direction)[0]:
+                if not _against_differences(function, _nudged(inputs), name, direction, errors[at])[0]:
                     return sentence
                 findings.remarks.append(
                     (1, f"{sentence} It is right beside that exact setting, where no sampler lands.")
@@ -71,7 +71,7 @@ def _direction(value: Any, other: Any) -> Array:
 
 
 def _against_differences(
-    function: Method, inputs: dict[str, Any], name: str, direction: Array
+    function: Method, inputs: dict[str, Any], name: str, direction: Array, error: float
 ) -> tuple[bool | None, float, float]:
     """Whether PyMC's slope is right, that slope, and the measured one. None where differences don't settle."""
 
@@ -90,13 +90,15 @@ def _against_differences(
             continue
         # The error that a wrong slope makes in the log density, over the longest step that a sampler might take.
         reach, slope = reach or step, float(above - below) / (2 * step)
-        allowed = _RELATIVE * abs(slope) + BULK_ERROR / reach
+        allowed = _RELATIVE * abs(slope) + error / reach
         if 1e-15 * (1 + abs(height)) / step > allowed:
             break
         if abs(slope - claimed) <= allowed:
             return True, claimed, slope
         slopes.append(slope)
         straight = abs(above + below - 2 * height) / step < 0.01 * abs(slope) + allowed
+        # A density that has lost digits stops changing at all over short steps.
+        straight &= slope != 0 or not any(slopes)
         if settled is None and len(slopes) > 2 and np.ptp(slopes[-3:]) < allowed / 2 and straight:
             settled = slopes[-2]
     return (None, claimed, np.nan) if settled is None else (False, claimed, settled)

@@ -18,7 +18,8 @@ from truepost.comparisons.audit.run import audited, check_distribution
 from truepost.comparisons.audit.subjects import Subject, call_text
 from truepost.comparisons.records import Record, Verdict
 from truepost.comparisons.running.sampling import quietly
-from truepost.models.audited.own import alone, own_distribution
+from truepost.models.audited.functions import model_of
+from truepost.models.audited.own import own_distribution
 from truepost.models.own.joint import joint_density
 
 # The solver's probabilities are good to 1e-6 of their square root.
@@ -33,7 +34,7 @@ def audit_variable(given: Any, values: Sequence[Any], named: Mapping[str, Any], 
     with quietly():
         name, build, setting = own_distribution(given, values, named)
         try:
-            exact = _twin_of(AutomaticPosterior(joint_density(alone(build))))
+            exact = _twin_of(AutomaticPosterior(joint_density(model_of([(build({}), None, None)]))))
         except ImproperPosteriorError:
             reason = f"density: {call_text(name, setting)} does not integrate to 1, but to infinity."
             return replace(not_covered(name, ""), verdict=Verdict.FAIL, reasons=[reason])
@@ -49,11 +50,11 @@ def audit_variable(given: Any, values: Sequence[Any], named: Mapping[str, Any], 
 def _twin_of(posterior: AutomaticPosterior) -> Joint:
     if posterior.parameters[0].shape:
         return _Solved(lambda: iter(()), len(posterior.labels), posterior=posterior)  # type: ignore[arg-type, return-value]
-    marginal = posterior["x"]
+    marginal = posterior["x0"]
     return as_joint(
         Formula(
             marginal.support(),
-            lambda x: posterior.logpdf({"x": x}),
+            lambda x: posterior.logpdf({"x0": x}),
             lambda x, upper: marginal.sf(x) if upper else marginal.cdf(x),
             lambda p, upper: (marginal.isf if upper else marginal.ppf)(np.maximum(p, _LEAST_TAIL**2)),
             marginal.discrete,
@@ -69,7 +70,7 @@ class _Solved(Joint):
 
     def __post_init__(self) -> None:
         def free_entries(values: Array) -> Array:
-            columns = self.posterior.by_label({"x": values})
+            columns = self.posterior.by_label({"x0": values})
             return np.stack([columns[label] for label in self.posterior.labels], axis=-1)
 
         object.__setattr__(self, "coordinates", free_entries)
@@ -79,10 +80,10 @@ class _Solved(Joint):
         return self.posterior.parameters[0].domain is Domain.INTEGER
 
     def logpdf(self, values: Array) -> Array:
-        return self.posterior.logpdf({"x": values})
+        return self.posterior.logpdf({"x0": values})
 
     def scores(self, values: Array, rng: np.random.Generator) -> Array:
-        return np.nan_to_num(self.posterior.normal_scores({"x": values}, rng), nan=30, posinf=30, neginf=-30)
+        return np.nan_to_num(self.posterior.normal_scores({"x0": values}, rng), nan=30, posinf=30, neginf=-30)
 
     def from_scores(self, scores: Array) -> Array:
-        return np.asarray(self.posterior.from_scores(scores)["x"], float)
+        return np.asarray(self.posterior.from_scores(scores)["x0"], float)

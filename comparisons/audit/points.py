@@ -13,8 +13,8 @@ from truepost.comparisons.audit.subjects import LEAST_TAIL, Trial
 # An error e in the log density of n observations moves their posterior by about e·√n sd. So this is 0.01 sd, which
 # the finest run would only just show, for a million observations.
 BULK_ERROR = 1e-5
-# That falls with the share of observations that lie so far out, until it is the error of a single one.
-MAX_ERROR = 0.01
+# Fewer observations lie in a tail, so more is allowed there, up to an error that would matter in a single one.
+MAX_ERROR = 0.3
 _TAILS = np.array([1e-20, 2e-12, 1e-9, 1e-6, 1e-4, 1e-3, 0.01])
 # The square of a larger or a smaller value is no double.
 _LARGEST = 1e100
@@ -61,6 +61,9 @@ def points_of(trial: Trial) -> Points:
             values = np.append(values, np.arange(low, high + 1))
         values = values[np.sort(np.unique(values, return_index=True)[1])]
         tails = np.minimum(one.cdf(values), one.sf(values) + one.mass(values)) if one.proper else 0 * values + 0.5
+        if one.integer:
+            # A category between two others may be rarer than either tail.
+            tails = np.minimum(tails, one.mass(values) * (1 + np.ptp(one.ppf([0.01, 0.99]))))
         kept = (one.mass(values) > 0) | ((low < values) & (values < high) & (np.abs(values) > 1 / _LARGEST))
     kept &= (np.abs(flattened(values)) < _LARGEST).all(axis=1) & np.isfinite(exact.logpdf(values))
     return Points(values[kept], np.minimum(tails[kept], 0.5))

@@ -98,7 +98,7 @@ def _density(subject: Subject, density: Findings, gradient: Findings) -> None:
 
 def _bounded(subject: Subject, findings: Findings, judge: Judge) -> None:
     if not subject.ordinary:
-        findings.absent = "it has only one value"
+        findings.absent = "it has too few values to put bounds between"
         return
     with findings.attempt(subject.trials[0].title, loud=True):
         subject.build(subject.ordinary[0])

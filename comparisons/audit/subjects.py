@@ -119,11 +119,15 @@ def with_bounds(kind: str, whole: Subject, sides: Iterable[str] = ("from", "to")
         found = []
         for trial in trials:
             one = trial.exact.univariate
-            ends = one.from_score(ndtri(levels))
-            # Bounds that doubles can't tell from the ends of the support would test only the rounding.
-            if ends[0] < ends[1] and (
-                one.integer or np.allclose(one.cdf(ends) - levels, 0, atol=one.mass(ends) + 1e-7)
-            ):
+            (low, high), ends = one.support(), one.from_score(ndtri(levels))
+            if one.integer:
+                # A bound at an end of the support does nothing.
+                ends = np.maximum(np.minimum(ends, high - 1), low + 1)
+            elif one.mass(ends[0]):
+                ends[0] = one.ppf((one.cdf(ends[0]) + levels[1]) / 2)
+            # Bounds that doubles can't tell from an end would test only the rounding.
+            resolved = one.integer or (np.minimum(ends - low, high - ends) > 1e-9 * np.abs(ends) + 1e-100).all()
+            if low < ends[0] < ends[1] < high and resolved:
                 pair = dict(zip(("from", "to"), ends.astype(int) if one.integer else ends, strict=True))
                 found.append(trial.setting | {side: pair[side] for side in sides})
         return found

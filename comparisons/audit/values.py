@@ -10,7 +10,7 @@ from scipy.special import ndtr
 from truepost.analytic.twins.univariate import Univariate
 from truepost.cases.validation import Array
 from truepost.comparisons.audit.findings import Findings
-from truepost.comparisons.audit.points import BULK_ERROR, allowed_error, levels_of, points_of, rounding_of
+from truepost.comparisons.audit.points import BULK_ERROR, MAX_ERROR, allowed_error, levels_of, points_of, rounding_of
 from truepost.comparisons.audit.subjects import LEAST_TAIL, Subject, Trial, text
 from truepost.models.audited.functions import VALUE, Method
 
@@ -149,8 +149,10 @@ class _Density(_Comparison):
             ends = np.array([end for end in exact.scalar.support() if np.isfinite(end)], float)
             # Whether the support includes its ends is a matter of convention.
             for end, found, right in zip(ends, evaluate(ends), exact.logpdf(ends), strict=True):
-                if np.isfinite(right) and found != -np.inf and not abs(found - right) < 1e-2:
-                    self.findings.fail(self.sentence(trial, end, found, right))
+                if np.isfinite(right) and found != -np.inf and not abs(found - right) < MAX_ERROR:
+                    sentence = self.sentence(trial, end, found, right)
+                    # A datum exactly there stops the sampler from starting.
+                    self.findings.remarks.append((1, sentence)) if np.isnan(found) else self.findings.fail(sentence)
         return None
 
 

@@ -1,6 +1,6 @@
 """A distribution's methods, compiled as PyMC compiles them. The arguments are inputs, so one serves every setting."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class Method:
         # One pass is far quicker to compile, and fails if any input has no gradient.
         for group in (wanted, *([name] for name in wanted)):
             if group and not gradients.keys() >= set(group):
-                gradients |= _gradients(found.sum(), {name: inputs[name] for name in group})
+                gradients |= gradients_of(found.sum(), {name: inputs[name] for name in group})
         self.differentiated = list(gradients)
         self._function = _function(inputs, [found, *gradients.values()])
 
@@ -56,7 +56,8 @@ class Method:
         return self._function(values)
 
 
-def _gradients(total: Any, inputs: Values) -> dict[str, Any]:
+def gradients_of[Key](total: Any, inputs: Mapping[Key, Any]) -> dict[Key, Any]:
+    """None at all, if any does not exist."""
     try:
         return dict(zip(inputs, pt.grad(total, list(inputs.values()), disconnected_inputs="ignore"), strict=True))
     except (NotImplementedError, NullTypeGradError, MethodNotDefined):
@@ -70,32 +71,23 @@ def generator(build: Build, example: Values, vectors: Collection[str], seed: int
     return lambda values: function(values)[0]
 
 
-class Sampled:
-    """A model with no data, whose arguments can be changed without compiling again."""
-
-    def __init__(self) -> None:
-        self.model, self._arguments = pm.Model(model=None), list[dict[str, Any]]()
-
-    def add(self, build: Build, setting: Values, transform: Any = None, start: Any = None, **size: Any) -> Any:
-        """`transform` takes the place of the default one."""
-        name = f"x{len(self._arguments)}"
-        self._arguments.append(
-            {key: pytensor.shared(np.array(own), f"{name}_{key}", shape=np.shape(own)) for key, own in setting.items()}
-        )
+def model_of(variables: Iterable[tuple[Any, Any, Any]]) -> pm.Model:
+    """With no data. Each variable comes with a transform and a start, or None for PyMC's own."""
+    model = pm.Model(model=None)
+    for at, (variable, transform, start) in enumerate(variables):
         chosen = {} if transform is None else {"default_transform": transform}
-        return self.model.register_rv(build(self._arguments[-1], **size), name, initval=start, **chosen)
-
-    def load(self, setting: Values) -> None:
-        for key, own in self._arguments[-1].items():
-            own.set_value(np.array(setting[key]))
+        model.register_rv(variable, f"x{at}", initval=start, **chosen)
+    return model
 
 
 class Transformed:
     """A variable's transform, and the Jacobian that its model adds to the density."""
 
     def __init__(self, build: Build, setting: Values, transform: Any = None, **size: Any) -> None:
-        sampled = Sampled()
-        variable, model, self.load = sampled.add(build, setting, transform, **size), sampled.model, sampled.load
+        self._arguments = {
+            key: pytensor.shared(np.array(own), f"x0_{key}", shape=np.shape(own)) for key, own in setting.items()
+        }
+        model = model_of([(variable := build(self._arguments, **size), transform, None)])
         if (used := model.rvs_to_transforms[variable]) is None:
             raise NotImplementedError("it has no transform")
         self.name, free, value = type(used).__name__, model.rvs_to_values[variable], variable.type()
@@ -103,6 +95,10 @@ class Transformed:
         with_and_without = [model.logp(jacobian=True), model.logp(jacobian=False)]
         self._forward = _function({VALUE: value}, [used.forward(value, *arguments)])
         self._backward = _function({VALUE: free}, [used.backward(free, *arguments), *with_and_without])
+
+    def load(self, setting: Values) -> None:
+        for key, own in self._arguments.items():
+            own.set_value(np.array(setting[key]))
 
     def forward(self, value: Array) -> Array:
         return self._forward({VALUE: value})[0]

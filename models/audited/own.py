@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.abstract import MeasurableOp
@@ -74,9 +73,3 @@ def _of_variable(variable: Any) -> tuple[str, Build, dict[str, Any]]:
             build({key: pt.tensor(shape=own.type.shape, dtype="float64")})
             setting[key] = np.asarray(own.data, float)[()]
     return variable.name or str(variable.owner.op.name), build, setting
-
-
-def alone(build: Build) -> pm.Model:
-    model = pm.Model(model=None)
-    model.register_rv(build({}), "x")
-    return model

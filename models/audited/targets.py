@@ -13,6 +13,7 @@ from pymc.step_methods.arraystep import PopulationArrayStepShared
 from pymc.step_methods.compound import Competence
 
 from truepost.cases.validation import Array
+from truepost.models.audited.functions import gradients_of
 
 COMPOUND = "CompoundStep"
 # A population must outnumber the parameters, and mixes well only at twice that.
@@ -113,6 +114,11 @@ def _competent(step: str, variable: Any) -> bool:
     return bool(competence(*given) != Competence.INCOMPATIBLE)
 
 
+def has_gradient(model: pm.Model) -> bool:
+    """Then PyMC picks NUTS, which is far quicker than its other samplers."""
+    return not model.discrete_value_vars and bool(gradients_of(model.logp(), dict(enumerate(model.value_vars))))
+
+
 def sample(model: pm.Model, draws: int, seed: int, step: str | None = None) -> Sequence[Array]:
     """Each free variable's draws, by the plain call or by the step method named."""
     options: dict[str, Any] = {"chains": _CHAINS}
@@ -121,7 +127,7 @@ def sample(model: pm.Model, draws: int, seed: int, step: str | None = None) -> S
             options["step"] = method = getattr(pm, step)(model.value_vars)
             if isinstance(method, PopulationArrayStepShared):
                 options["chains"], draws = _POPULATION, draws * _CHAINS // _POPULATION
-        elif not model.discrete_value_vars:
+        elif has_gradient(model):
             options["target_accept"] = 0.9
         fit = pm.sample(
             draws, cores=1, random_seed=seed, progressbar=False, compute_convergence_checks=False, **options
