@@ -19,14 +19,17 @@ class Findings:
     tested: int = 0
     """How many values, or sets of draws."""
     problems: list[tuple[Verdict, str]] = field(default_factory=list)
-    remarks: list[tuple[float, str]] = field(default_factory=list)
-    """What could not move a posterior, each with a size. Only the largest is kept."""
+    remarks: dict[str, tuple[float, str]] = field(default_factory=dict)
+    """What could not move a posterior: of each kind, the largest, with its size."""
     absent: str = ""
     """Why the check does not apply."""
     resolutions: list[Resolution] = field(default_factory=list)
 
     def fail(self, sentence: str) -> None:
         self.problems.append((Verdict.FAIL, sentence))
+
+    def remark(self, kind: str, sentence: str, size: float = 0.0) -> None:
+        self.remarks[kind] = max(self.remarks.get(kind, (size, sentence)), (size, sentence), key=lambda own: own[0])
 
     @contextmanager
     def attempt(self, title: str, *, loud: bool = False) -> Iterator[None]:
@@ -42,7 +45,7 @@ class Findings:
         except BaseException as problem:
             sentence = f"{title} raised {describe_failure(problem)}."
             if loud:
-                self.remarks.append((0, sentence))
+                self.remark("raised", sentence)
                 self.absent = self.absent or f"PyMC refuses it, with {type(problem).__name__}"
             else:
                 self.problems.append((Verdict.ERROR, sentence))
@@ -76,7 +79,7 @@ def record_of(name: str, checks: dict[str, Findings]) -> Record:
         verdict=verdict,
         reasons=reasons or [f"Passed: {', '.join(ran)}." if ran else "Not covered: no check applies to it."],
         advice=_ADVICE if verdict is Verdict.FAIL else "",
-        notes=[f"{check}: {max(own.remarks)[1]}" for check, own in checks.items() if own.remarks],
+        notes=[f"{check}: {sentence}" for check, own in checks.items() for _, sentence in own.remarks.values()],
         resolution=max(resolutions, key=lambda own: own.coarsest, default=None) if passed else None,
         checks=results,
     )

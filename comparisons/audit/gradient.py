@@ -47,9 +47,7 @@ def _problem(trial: Trial, function: Method, findings: Findings) -> str | None:
                 )
                 if not _against_differences(function, _nudged(inputs), name, direction, errors[at])[0]:
                     return sentence
-                findings.remarks.append(
-                    (1, f"{sentence} It is right beside that exact setting, where no sampler lands.")
-                )
+                findings.remark("round", f"{sentence} It is right beside that exact setting, where no sampler lands.")
     return None
 
 

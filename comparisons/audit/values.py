@@ -104,7 +104,7 @@ class _Comparison:
             at = int(np.argmax(shares))
             rarity = f" Only {tails[at]:.0e} of the mass lies so far out." if 0 < tails[at] < 1e-3 else ""
             remark = f"Digits are lost. {self.sentence(trial, points[at], found[at], right[at])}{rarity}"
-            self.findings.remarks.append((float(shares[at]), remark))
+            self.findings.remark("digits", remark, float(shares[at]) if tails[at] >= LEAST_TAIL else _NOTABLE)
 
 
 class _Density(_Comparison):
@@ -144,7 +144,7 @@ class _Density(_Comparison):
             if found != -np.inf:
                 # No valid data are there, and the transform keeps a sampler away.
                 remark = f"It does not check its constraint. {self.sentence(trial, point, found, -np.inf)}"
-                self.findings.remarks.append((0, remark))
+                self.findings.remark("constraint", remark)
         if exact.scalar and trial.subject.normalised:
             ends = np.array([end for end in exact.scalar.support() if np.isfinite(end)], float)
             # Whether the support includes its ends is a matter of convention.
@@ -152,7 +152,7 @@ class _Density(_Comparison):
                 if np.isfinite(right) and found != -np.inf and not abs(found - right) < MAX_ERROR:
                     sentence = self.sentence(trial, end, found, right)
                     # A datum exactly there stops the sampler from starting.
-                    self.findings.remarks.append((1, sentence)) if np.isnan(found) else self.findings.fail(sentence)
+                    self.findings.remark("end", sentence) if np.isnan(found) else self.findings.fail(sentence)
         return None
 
 
