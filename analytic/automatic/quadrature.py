@@ -5,6 +5,7 @@ That gives every marginal, and as many values of the evidence, which must agree.
 
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
@@ -41,7 +42,9 @@ class Quadrature:
         self.integrand, self.tolerance = integrand, tolerance or TOLERANCE * (2 if dear else 1)
         self.modes = modes[modes.log_mass > modes.log_mass.max() - NEGLIGIBLE]
         self.marginals: dict[int, LineMarginal] = {}
-        self._rules, self._trusting = dict[tuple[int, int], tuple[Array, Array]](), True
+        self._rules, self._trusting = dict[Any, tuple[Array, Array]](), True
+        self.orders: dict[int, tuple[Nested, Solution]] = {}
+        """By the column that is outermost."""
         count = len(integrand.states)
         self.log_masses, self.error = sum_by_line(modes.state, modes.log_mass, count), integrand.noise
         self.states = np.unique(self.modes.state)
@@ -96,6 +99,7 @@ class Quadrature:
         gaps = np.abs(np.exp(masses - totals[best]) - shares[best]).sum(axis=1)
         agreed = (gaps <= 3 * (errors + errors[best]) + self.tolerance).all()
         best, self._gap = 0 if agreed else best, float(gaps.max())
+        self.orders = dict(zip(columns, zip(charts, solutions, strict=True), strict=True))
         self.nested, self._outer = charts[best], solutions[best]
         self.log_masses[self.states], self.error = masses[best], float(max(errors[best], gaps.max(), _LEAST_ERROR))
         if not agreed:
@@ -155,21 +159,23 @@ class Quadrature:
         u = self.integrand.chart.coordinates(self.nested.integrand.rows(state, u)[0])
         self.modes = Modes.joined([self.modes, climb(self.integrand, state, u, stay=True)])
 
-    def rule(self, order: int, pieces: int) -> tuple[Array, Array]:
-        """Rows and weights that average a smooth function over the posterior."""
-        if (order, pieces) not in self._rules:
+    def rule(self, sizes: tuple[tuple[int, int], ...], leading: int | None = None) -> tuple[Array, Array]:
+        """Rows and weights that average a smooth function over the posterior.
+
+        `sizes` are the nodes for each piece and the pieces for each line, from the column `leading` inward. The last
+        holds for all further axes.
+        """
+        if (sizes, leading) not in self._rules:
             state, weights = self.states, np.exp(self.log_masses[self.states] - self.log_evidence)
             prefix, integrand = np.empty((len(state), 0)), self.integrand
             for axis in range(integrand.chart.dimension):
-                tolerance = np.minimum(self.tolerance / np.sqrt(weights + 1e-300), 1e-3)
-                solution, integrand = (
-                    self.nested.lines(state, prefix, tolerance) if axis else self._outer,
-                    self.nested.integrand,
-                )
-                line, u, weights = gauss_rule(solution, weights, order, pieces, _LIGHTEST_NODE)
+                nested, outer = (self.nested, self._outer) if leading is None else self.orders[leading]
+                tolerance, integrand = np.minimum(self.tolerance / np.sqrt(weights + 1e-300), 1e-3), nested.integrand
+                solution = nested.lines(state, prefix, tolerance) if axis else outer
+                line, u, weights = gauss_rule(solution, weights, *sizes[min(axis, len(sizes) - 1)], _LIGHTEST_NODE)
                 state, prefix = state[line], np.column_stack([prefix[line], u])
-            self._rules[order, pieces] = integrand.rows(state, prefix)[0], weights
-        return self._rules[order, pieces]
+            self._rules[sizes, leading] = integrand.rows(state, prefix)[0], weights
+        return self._rules[sizes, leading]
 
 
 def _summed(solution: Solution, tolerance: float, power: float) -> Solution:

@@ -146,7 +146,7 @@ def _solved(
         marginals[column] = Finite(own, box.low[axis] + np.arange(len(own)), (layout.low[column], layout.high[column]))
     if block:
         report("Mixing the Gaussian block's marginals")
-        nodes, weights = quadrature.rule(*RULES[0])
+        nodes, weights = quadrature.rule(RULES[0])
         prove(block, nodes[rng.choice(len(nodes), 64, p=weights**0.25 / (weights**0.25).sum())], rows, rng)
         mixtures = column_marginals(quadrature, block, block.columns)
         for column, mixture in zip(block.columns, mixtures, strict=True):

@@ -215,9 +215,11 @@ class _Quantiles(_Comparison):
         found, spread = evaluate(levels), np.ptp(one.ppf([0.25, 0.75])) + np.abs(right[np.isfinite(right)]).sum()
         # SciPy puts the 0 quantile of integers one below the least, and others at it.
         good = (found == right) | (np.abs(found - right) < 1e-9 * spread) | (found == right - [one.integer, 0])
-        # What matters is the mass that it cuts off. No draw of a uniform is exactly 0 or 1, so a NaN is harmless.
+        # What matters is the mass that it cuts off. No draw of a uniform is exactly 0 or 1, so a NaN is harmless,
+        # and so is an infinity that an integer can't hold.
         cut = np.array([one.cdf(found[0]) - one.mass(found[0]), one.sf(found[1])])
         harmless = np.isnan(found) | ((np.clip(found, *right) == found) & (cut < LEAST_TAIL))
+        harmless |= one.integer & np.isinf(right)
         self.judge(trial, levels, found, right, np.where(good, 0, np.inf), np.where(harmless, 0, 0.5))
 
 

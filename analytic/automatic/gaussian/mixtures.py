@@ -1,15 +1,16 @@
 """Marginals of sums of the block's variables: mixtures of normals over the other parameters."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
 from truepost.analytic.automatic.gaussian.block import Block, Conditional
+from truepost.analytic.automatic.gaussian.normal_sum import NormalSum
 from truepost.analytic.automatic.guide import first_spans
 from truepost.analytic.automatic.lines.adaptive import Integration
 from truepost.analytic.automatic.lines.breaks import Samples
@@ -22,22 +23,13 @@ from truepost.analytic.core import BOUNDED_QUANTILES
 from truepost.cases.errors import AccuracyError
 from truepost.cases.validation import Array
 
-# Nodes for each piece, and pieces for each line. Each rule is the check of the next.
+# For `Quadrature.rule`. Each rule is the check of the next.
 RULES = (
-    (14, 1),
-    (18, 1),
-    (24, 1),
-    (32, 1),
-    (42, 1),
-    (32, 2),
-    (32, 4),
-    (32, 8),
-    (32, 20),
-    (32, 50),
-    (32, 150),
-    (32, 500),
-    (32, 1500),
+    *(((order, 1),) for order in (14, 18, 24, 32, 42)),
+    *(((32, pieces),) for pieces in (2, 4, 8, 20, 50, 150, 500, 1500)),
 )
+# An effect's sd follows its own scale down toward 0, which takes many nodes along that axis and few along the others.
+_LOPSIDED = tuple(((32, pieces), (order, 1)) for pieces, order in ((2, 12), (3, 15), (5, 19), (8, 24), (14, 30)))
 # Nodes times outputs, which bounds the memory.
 MAX_COMPONENTS = 40_000_000
 _TOLERANCE = 3e-8
@@ -55,18 +47,17 @@ class _Mixture:
     weights: Array
     means: Array
     precisions: Array
+    nodes: Array
+    """Which of the rule's nodes these are."""
+
+    @cached_property
+    def _sums(self) -> Callable[[int], NormalSum]:
+        return cache(lambda own: NormalSum(self.weights, self.means[own], self.precisions[own]))
 
     def log_density(self, output: Array, x: Array) -> Array:
-        found, scales = np.empty(x.shape), np.log(self.weights / math.sqrt(math.tau))
+        found = np.empty(x.shape)
         for own in np.unique(output):
-            z = np.subtract.outer(x[output == own], self.means[own])
-            z *= z
-            z *= -self.precisions[own] / 2
-            z += scales + np.log(self.precisions[own]) / 2
-            top = z.max(axis=-1)
-            z -= top[..., None]
-            # Underflow is slow.
-            found[output == own] = top + np.log(np.exp(np.maximum(z, -60, out=z), out=z).sum(axis=-1))
+            found[output == own] = self._sums(own)(x[output == own].ravel()).reshape(-1, x.shape[1])
         return found
 
     def cdf(self, output: int, x: Array) -> Array:
@@ -87,10 +78,31 @@ def mixture_marginals(
     """The rule over the other parameters is refined until every output's marginal stops changing."""
     found: dict[int, LineMarginal] = {}
     for tighter in (False, True):
-        _refine(quadrature.tighter if tighter else quadrature, block, sums, count, goal, found)
+        own = quadrature.tighter if tighter else quadrature
+        refine = partial(_refine, own, block, sums, count, goal, found)
+        # With fewer axes, many nodes along all of them are cheap enough.
+        if len(own.orders) > 2:
+            rows, weights = own.rule(RULES[0])
+            axes = _steering(_mixture(own, block, sums, rows, weights, count), rows, list(own.orders))
+            for column in np.unique(axes[axes >= 0]):
+                refine(_LOPSIDED, np.flatnonzero(axes == column), int(column))
+        settled = refine(RULES, np.arange(count))
         if len(found) == count:
             return [found[at] for at in range(count)]
+        if not settled:
+            break
     raise _too_fast()
+
+
+def _steering(mixture: _Mixture, rows: Array, columns: list[int]) -> Array:
+    """For each output whose sd reaches toward 0, the column that it follows there. For the others, −1."""
+    ranks = np.argsort(np.argsort(rows[mixture.nodes][:, columns], axis=0), axis=0)
+    centred = ranks - mixture.weights @ ranks
+    weighted = mixture.weights[:, None] * centred
+    slopes = np.log(mixture.precisions) @ weighted / np.sqrt((weighted * centred).sum(axis=0))
+    sds = mixture.precisions**-0.5
+    spiked = (sds < 0.01 * (sds @ mixture.weights)[:, None]) @ mixture.weights > 1e-7
+    return np.where(spiked, np.array(columns)[np.argmax(np.abs(slopes), axis=1)], -1)
 
 
 def column_marginals(
@@ -109,17 +121,25 @@ def column_marginals(
 
 
 def _refine(
-    quadrature: Quadrature, block: Block, sums: Sums, count: int, goal: float, found: dict[int, LineMarginal]
-) -> None:
-    """Adds to `found` until it is whole, or until finer rules stop helping because the weights' own error is all."""
+    quadrature: Quadrature,
+    block: Block,
+    sums: Sums,
+    count: int,
+    goal: float,
+    found: dict[int, LineMarginal],
+    rules: Sequence[tuple[tuple[int, int], ...]],
+    wanted: Array,
+    leading: int | None = None,
+) -> bool:
+    """Adds the outputs `wanted` to `found`. False if the rules run out while finer ones might still help."""
     coarse, before = None, math.inf
-    for order, pieces in RULES:
-        rows, weights = quadrature.rule(order, pieces)
+    for sizes in rules if np.setdiff1d(wanted, list(found)).size else ():
+        (rows, weights), pieces = quadrature.rule(sizes, leading), sizes[0][1]
         if len(rows) * (count + 100) > MAX_COMPONENTS:
             break
         fine = _mixture(quadrature, block, sums, rows, weights, count)
         if coarse is not None:
-            left, worst = np.setdiff1d(np.arange(count), list(found)), 0.0
+            left, worst = np.setdiff1d(wanted, list(found)), 0.0
             # A few outputs show whether the rule is near enough to be worth trying on all.
             for outputs in filter(len, np.split(left[np.argsort(-_change(fine, coarse, left))], [2])):
                 marginals = dict(zip(outputs, _marginals(fine, coarse, outputs, quadrature), strict=True))
@@ -132,11 +152,12 @@ def _refine(
                 worst = max(worst, *(own.error_bound for own in marginals.values()))
                 if not good:
                     break
-            if len(found) == count or (goal < worst < 20 * MAX_ERROR and abs(worst / before - 1) < 0.1):
-                return
+            # Where finer rules stop helping, the weights' own error is all that is left.
+            if found.keys() >= set(wanted) or (goal < worst < 20 * MAX_ERROR and abs(worst / before - 1) < 0.1):
+                return True
             before = worst
         coarse = fine
-    raise _too_fast()
+    return found.keys() >= set(wanted)
 
 
 def _too_fast() -> AccuracyError:
@@ -153,7 +174,7 @@ def _mixture(quadrature: Quadrature, block: Block, sums: Sums, rows: Array, weig
     sound = (np.isfinite(means) & (variances > 0) & np.isfinite(variances)).all(axis=1)
     if weights[~sound].sum() > 1e-10:
         raise AccuracyError("The Gaussian block can't be evaluated everywhere that the posterior has mass.")
-    return _Mixture(weights[sound] / weights[sound].sum(), means[sound].T.copy(), 1 / variances[sound].T.copy())
+    return _Mixture(weights[sound] / weights[sound].sum(), means[sound].T.copy(), 1 / variances[sound].T.copy(), sound)
 
 
 def _change(fine: _Mixture, coarse: _Mixture, outputs: Array) -> Array:
