@@ -12,7 +12,8 @@ from truepost.cases.families.regression import Regression
 from truepost.cases.families.textbook import Textbook
 from truepost.cases.families.two_groups import TwoGroups
 from truepost.cases.family import register_family
-from truepost.solving import solve_density, solve_model
+from truepost.cases.priors.prior import READERS
+from truepost.solving import read_pymc_prior, solve_density, solve_model
 
 
 def _call(layer: str, address: str, *arguments: Any, **named: Any) -> Any:
@@ -26,9 +27,10 @@ for _data, _exact, _model in (
     (Poisson, "counts:poisson_posterior", "counts:poisson"),
     (TwoGroups, "two_groups:two_groups_posterior", "two_groups:template"),
     (Regression, "regression:regression_posterior", "regression:template"),
-    (Estimates, "hierarchical:HierarchicalPosterior", "hierarchical:template"),
+    (Estimates, "hierarchical:hierarchical_posterior", "hierarchical:template"),
     (Textbook, "textbook:posterior", "textbook:template"),
 ):
     register_family(_data, exact=partial(_call, "analytic", _exact), model=partial(_call, "models", _model))
 register_family(OwnModel, exact=solve_model)
 register_family(Density, exact=solve_density)
+READERS.append(read_pymc_prior)

@@ -1,14 +1,19 @@
-"""Joins the two sides for a user's own model: `models` describes it, and `analytic` solves the description."""
+"""Joins the two sides for a user's own model or prior: `models` describes it, and `analytic` solves the description."""
 
 from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from truepost.cases.errors import InputError, PriorError
 from truepost.cases.families.own import Density, OwnModel
 from truepost.cases.joint import JointDensity
+from truepost.cases.priors.declaration import Distribution, DistributionType
+from truepost.cases.priors.distributions import ANY
 from truepost.cases.priors.prior import Prior
 from truepost.cases.progress import LISTENER, report
 from truepost.cases.validation import Array, Point
@@ -16,6 +21,7 @@ from truepost.cases.validation import Array, Point
 if TYPE_CHECKING:
     from truepost.analytic.automatic.posterior import AutomaticPosterior
     from truepost.analytic.posterior import Posterior
+    from truepost.models.objects import Untwinned
 
 
 class _Kept(NamedTuple):
@@ -39,6 +45,49 @@ def solve_model(data: OwnModel, prior: Prior) -> "Posterior":
 
 def solve_density(data: Density, prior: Prior) -> "Posterior":
     return _remembered(data, data.joint)
+
+
+def read_pymc_prior(value: Any) -> Distribution | None:
+    """None for anything but what ``pm.X.dist(...)`` gives."""
+    if not type(value).__module__.startswith("pytensor.tensor"):
+        return None
+    from truepost.models.objects import Untwinned, declaration_of
+
+    if found := declaration_of(value):
+        return found
+    own = Untwinned.of(value)
+    return DistributionType(
+        own.text, (), ANY, support=own.support, exact=_SolvedPrior(own), pymc=own, written_twice=False
+    )()
+
+
+@dataclass(frozen=True)
+class _SolvedPrior:
+    """Where PyMC's density is all that there is, the solver normalises it and finds its quantiles."""
+
+    written: "Untwinned"
+
+    def __call__(self) -> "_SolvedPrior":
+        return self
+
+    def support(self) -> tuple[float, float]:
+        return self.written.support
+
+    def logpdf(self, x: Array) -> Array:
+        return _solved_prior(self.written).logpdf({"x": x})
+
+    def ppf(self, p: Array) -> Array:
+        return np.asarray(_solved_prior(self.written)["x"].ppf(p))
+
+
+@lru_cache(maxsize=8)
+def _solved_prior(written: "Untwinned") -> "Posterior":
+    from truepost.analytic.automatic.posterior import AutomaticPosterior
+
+    try:
+        return AutomaticPosterior(written.density())
+    except InputError as refusal:
+        raise PriorError(f"The prior {written.text} can't be integrated by itself. {refusal}") from None
 
 
 def _remembered(state: Any, describe: Callable[[], JointDensity]) -> "Posterior":

@@ -20,7 +20,8 @@ class Case:
         Numbers (an array, list or Series) for the normal model, or the data of any family, such as
         a `Summary` or a `Regression`. Or a ``pm.Model`` or a `Density`, which takes no `prior`.
     prior
-        A text, a list of texts, typed objects, or a mapping from parameter names to either.
+        A text, a list of texts, typed objects, or a mapping from parameter names to either, or to
+        distributions of PyMC, SciPy or PreliZ.
     name, about
         What reports call the case, and a line on why it is there.
     form
@@ -74,6 +75,11 @@ class Case:
         if is_pymc_model(given) or isinstance(given, OwnDensity):
             return cls(given, name=getattr(given, "name", "") or (given.family if isinstance(given, Data) else "model"))
         return given if isinstance(given, Case) else None
+
+    @property
+    def written_twice(self) -> bool:
+        """Whether the exact side is independent of the PyMC model, in the likelihood and in every prior."""
+        return self.data.written_twice and self.prior.written_twice
 
     def exact(self) -> Any:
         """The exact `Posterior`, or an `InputError` that says why there is none."""

@@ -67,7 +67,7 @@ def _parts(item: Any) -> Iterator[Any]:
     if isinstance(item, ModuleType):
         file = getattr(item, "__file__", None)
         yield _library(item.__name__) or (file and Path(file).read_bytes(), _own_names(vars(item)))
-    elif isinstance(item, type | FunctionType) and (library := _library(item.__module__, item)):
+    elif isinstance(item, type | FunctionType) and (library := _library(item.__module__, item)) and not _made(item):
         yield from (library, item.__qualname__)
     elif isinstance(item, type):
         yield from (item.__bases__, {name: own for name, own in vars(item).items() if name not in _BOOKKEEPING})
@@ -97,9 +97,17 @@ def _parts(item: Any) -> Iterator[Any]:
     elif isinstance(item, np.random.RandomState) and item is np.random.mtrand._rand:
         # SciPy's distributions all refer to NumPy's global generator, whose state differs in every process.
         yield "global"
+    elif any(own.__module__ == "scipy.stats._distribution_infrastructure" for own in kind.__mro__):
+        # These remember what they have been asked.
+        yield from (kind, {name: own for name, own in vars(item).items() if not name.endswith("_cache")})
     else:
         reduced = item.__reduce_ex__(4)
         yield from (list(part) if isinstance(part, Iterator) else part for part in reduced)
+
+
+def _made(item: type | FunctionType) -> bool:
+    """Whether SciPy made it at run time, as `make_distribution` does. Its name then says nothing of what it holds."""
+    return item.__module__.startswith("scipy.stats") and "<locals>" in item.__qualname__
 
 
 def _library(module: str | None, item: Any = None) -> tuple[str, str] | None:

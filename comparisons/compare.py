@@ -7,6 +7,7 @@ from typing import Any
 from truepost.cases.case import Case
 from truepost.comparisons.draws.draws import Draws
 from truepost.comparisons.draws.matching import find_draws
+from truepost.comparisons.phrases import SHARED_PRIOR
 from truepost.comparisons.records import Verdict
 from truepost.comparisons.running.sequential import Plan, judge_in_stages
 from truepost.comparisons.running.task import fingerprint
@@ -59,5 +60,6 @@ def compare(
         if (better := reference.posterior.reconsidered(judgement.draws.columns)) is reference.posterior:
             break
         judgement = judged(reference := Reference(better)).noted(_SOLVED_AGAIN)
-    judgement = judgement if case.data.written_twice else judgement.noted(SHARED_DENSITY)
+    if not case.written_twice:
+        judgement = judgement.noted(SHARED_PRIOR if case.data.written_twice else SHARED_DENSITY)
     return replace(judgement, reference=reference).amended(case=case.name, fingerprint=fingerprint(case))

@@ -4,6 +4,11 @@ import math
 
 from truepost.comparisons.records import Resolution
 
+SHARED_PRIOR = (
+    "A prior has no exact twin, so the exact posterior takes its density from PyMC, and can't tell whether that "
+    "density is right."
+)
+
 
 def percent(share: float) -> str:
     value = 100 * share

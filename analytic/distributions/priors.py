@@ -12,10 +12,11 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import ndtr
 
+from truepost.analytic.distributions.declared import twin_of
 from truepost.analytic.distributions.special import LOG_ROOT_TWO_PI, log_gamma_kernel, log_student_t
 from truepost.analytic.quadrature.survey import Survey
-from truepost.cases.errors import PriorError
-from truepost.cases.priors.distributions import Distribution
+from truepost.cases.errors import AccuracyError, InputError, PriorError
+from truepost.cases.priors.declaration import Distribution
 from truepost.cases.validation import Array
 
 POSITIVE = (0.0, math.inf)
@@ -36,13 +37,26 @@ class Density:
     variance: "Callable[[], Density] | None" = None
     """Where the offset is normal given a random variance, the density of that variance."""
     surveyed: bool = False
-    """Whether it is a user's: smooth only between its landmarks, and evaluated at values rounded to doubles."""
+    """Whether it is a twin or a user's: smooth only between its landmarks, and evaluated at rounded values."""
 
     def at(self, x: Array) -> Array:
         """The log density of a value, anywhere."""
         with np.errstate(all="ignore"):
             inside = (x >= self.support[0]) & (x <= self.support[1])
             return np.where(inside, self.log_density(x - self.origin), -np.inf)
+
+    def scattered(self, count: int, rng: np.random.Generator) -> Array:
+        """Values from all over it, for a search to start from. Some may be outside the support."""
+        (low, high), z = self.support, rng.standard_normal(count)
+        if math.isfinite(high - low):
+            values = rng.uniform(low, high, count)
+        else:
+            values = low + self.width * np.exp(2 * z) if low == 0 else self.origin + self.width * z
+        values[1::4] = self.origin + self.width * z[1::4]
+        if self.surveyed and self.landmarks:
+            # These show its spikes.
+            values[1::2] = np.resize(rng.permutation(self.landmarks), count // 2)
+        return values
 
     def decay(self, side: int, toward_zero: bool = False) -> float:
         """The rate r at which mass per unit of log |offset| falls off, as |offset|^∓r, at one end.
@@ -137,20 +151,36 @@ BUILT_IN: dict[str, Callable[..., Density]] = {
 
 
 def density_of(distribution: Distribution) -> Density:
-    if distribution.kind.exact is None:
+    if distribution.built_in in BUILT_IN and distribution.usual:
         return BUILT_IN[distribution.name](**distribution.arguments)
+    return _surveyed(distribution)
+
+
+def mean_density_of(distribution: Distribution) -> Density:
+    """These four are written for a logarithmic axis. On a mean's, only a survey shows the grid where they peak."""
+    for_scales = distribution.built_in in ("Exponential", "LogNormal", "Gamma", "InverseGamma")
+    return _surveyed(distribution) if for_scales else density_of(distribution)
+
+
+def _surveyed(distribution: Distribution) -> Density:
     levels = ndtr(np.linspace(-5, 5, 21))
     try:
-        frozen = distribution.kind.exact(**distribution.arguments)
+        frozen = twin_of(distribution)
         low, high = map(float, frozen.support())
         quantiles = np.asarray(frozen.ppf(levels), dtype=float)
         frozen.logpdf(quantiles)
     except Exception as problem:
+        if isinstance(problem, InputError):
+            raise
+        if distribution.built_in:
+            raise AccuracyError(f"The arguments of {distribution} are beyond double precision.") from problem
         raise PriorError(
             f"exact= of {distribution.name} must return a frozen continuous SciPy distribution, "
             f"but using it raised {type(problem).__name__}: {problem}"
         ) from problem
     if not np.isfinite(quantiles).all():
+        if distribution.built_in:
+            raise AccuracyError(f"The quantiles of {distribution} are beyond double precision.")
         raise PriorError(f"{distribution} has arguments that SciPy's distribution does not accept.")
     # Rounding must not push a node at a bound out of the support.
     inside = np.nextafter(low, high), np.nextafter(high, low)

@@ -8,8 +8,10 @@ import mpmath
 import numpy as np
 
 from truepost.analytic.distributions.beta import beta_marginal
+from truepost.analytic.distributions.declared import in_usual_form
 from truepost.analytic.distributions.discrete import Finite, NegativeBinomial
 from truepost.analytic.distributions.gamma import gamma_marginal
+from truepost.analytic.families.underflow import without_underflow
 from truepost.analytic.posterior import OneParameter, Posterior
 from truepost.cases.families.counts import NEW_TRIALS, Binomial, Poisson
 from truepost.cases.priors.prior import Prior
@@ -19,19 +21,21 @@ DIGITS = 50
 
 
 def binomial_posterior(data: Binomial, prior: Prior) -> Posterior:
-    if prior["p"].name == "Beta":
+    if (prior := in_usual_form(prior))["p"].name == "Beta":
         return beta_binomial(data, prior)
     from truepost.analytic.families import general_counts
 
-    return general_counts.binomial_posterior(data, prior["p"])
+    posterior = general_counts.binomial_posterior(data, prior["p"])
+    return without_underflow(posterior, prior, {"p": data.successes / data.trials})
 
 
 def poisson_posterior(data: Poisson, prior: Prior) -> Posterior:
-    if prior["rate"].name in ("Gamma", "Exponential"):
+    if (prior := in_usual_form(prior))["rate"].name in ("Gamma", "Exponential"):
         return gamma_poisson(data, prior)
     from truepost.analytic.families import general_counts
 
-    return general_counts.poisson_posterior(data, prior["rate"])
+    posterior = general_counts.poisson_posterior(data, prior["rate"])
+    return without_underflow(posterior, prior, {"rate": data.events / data.exposure})
 
 
 def beta_binomial(data: Binomial, prior: Prior) -> Posterior:

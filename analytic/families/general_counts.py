@@ -18,11 +18,11 @@ from truepost.analytic.distributions.priors import Density, density_of
 from truepost.analytic.families.solved import FamilyDensity, SolvedPosterior, starts_for
 from truepost.analytic.posterior import Posterior
 from truepost.analytic.quadrature.piecewise import Piecewise
-from truepost.cases.errors import ImproperPosteriorError, PriorError
+from truepost.cases.errors import ImproperPosteriorError
 from truepost.cases.families.counts import NEW_TRIALS, Binomial, Poisson
 from truepost.cases.parameters import Domain, Parameter
-from truepost.cases.priors.distributions import Distribution
-from truepost.cases.priors.prior import require_unit_support
+from truepost.cases.priors.declaration import Distribution
+from truepost.cases.priors.prior import require_support
 from truepost.cases.validation import Array
 
 _DIGITS = 50
@@ -31,7 +31,7 @@ _DIGITS = 50
 def binomial_posterior(data: Binomial, declared: Distribution) -> Posterior:
     """p(k | p) = C(n, k)·pᵏ·(1 − p)ⁿ⁻ᵏ."""
     prior, k, n = density_of(declared), data.successes, data.trials
-    require_unit_support(declared, *prior.support)
+    require_support("p", "probability", declared, prior.support)
     near = (k + 0.5) / (n + 1)
     with mpmath.workdps(_DIGITS):
         height = float(mpmath.log(mpmath.binomial(n, k)) + k * mpmath.log(near) + (n - k) * mpmath.log1p(-near))
@@ -49,8 +49,7 @@ def binomial_posterior(data: Binomial, declared: Distribution) -> Posterior:
 def poisson_posterior(data: Poisson, declared: Distribution) -> Posterior:
     """p(k | rate) = (rate·t)ᵏ·exp(−rate·t) / k!, for the exposure t."""
     prior, k, t = density_of(declared), data.events, data.exposure
-    if prior.support[0] < 0:
-        raise PriorError(f"rate can't be negative, but {declared} allows that.")
+    require_support("rate", "scale", declared, prior.support)
     if declared.name == "Jeffreys" and k == 0:
         raise ImproperPosteriorError(
             "The posterior is improper: with no events it has infinite mass at rate = 0. Use a proper prior."

@@ -15,8 +15,10 @@ from typing import Any
 import numpy as np
 
 from truepost.analytic.distributions.base import Marginal
+from truepost.analytic.distributions.declared import in_usual_form
 from truepost.analytic.distributions.mixture import Mixture
 from truepost.analytic.distributions.special import LOG_ROOT_TWO_PI
+from truepost.analytic.families.underflow import without_underflow
 from truepost.analytic.posterior import Posterior
 from truepost.analytic.quadrature.moments import mixture_moments
 from truepost.analytic.quadrature.scale_axis import ScaleAxis, ScalePrior
@@ -26,6 +28,18 @@ from truepost.cases.families.hierarchical import Estimates
 from truepost.cases.parameters import MU, TAU, Parameter
 from truepost.cases.priors.prior import Prior
 from truepost.cases.validation import Array, Point
+
+
+def hierarchical_posterior(data: Estimates, prior: Prior) -> Posterior:
+    prior = in_usual_form(prior)
+    if prior["mu"].name in ("Normal", "Flat") and not prior.dependent:
+        posterior: Posterior = HierarchicalPosterior(data, prior)
+    else:
+        from truepost.analytic.families.general_hierarchical import solved_posterior
+
+        posterior = solved_posterior(data, prior)
+    excess = max(float(data.y.var() - np.mean(data.se**2)), 0)
+    return without_underflow(posterior, prior, {"mu": data.y.mean(), "tau": math.sqrt(excess)})
 
 
 class HierarchicalPosterior(Posterior):

@@ -14,22 +14,30 @@ from typing import Any
 import numpy as np
 
 from truepost.analytic.distributions.base import Marginal
-from truepost.analytic.distributions.priors import density_of
+from truepost.analytic.distributions.declared import in_usual_form
 from truepost.analytic.distributions.special import LOG_ROOT_TWO_PI
+from truepost.analytic.families.joint_prior import JointPrior
 from truepost.analytic.families.normal.routes import normal_prior
-from truepost.analytic.families.solved import FamilyDensity, SolvedPosterior, starts_for
+from truepost.analytic.families.solved import FamilyDensity, SolvedPosterior
+from truepost.analytic.families.underflow import without_underflow
 from truepost.analytic.posterior import Posterior
 from truepost.analytic.quadrature.scale_axis import ScalePrior
 from truepost.cases.errors import ImproperPosteriorError, ReachError
 from truepost.cases.families.regression import Regression
 from truepost.cases.parameters import SIGMA, Domain, Parameter
-from truepost.cases.priors.distributions import Distribution, Normal
+from truepost.cases.priors.declaration import Distribution
+from truepost.cases.priors.distributions import Normal
 from truepost.cases.priors.prior import Prior
 from truepost.cases.validation import Array, Point
 
+# Their log densities are quadratic, or nearly so where a wide heavy-tailed prior meets strong data.
+_QUADRATIC = "Normal", "Flat", "Uniform", "TruncatedNormal", "StudentT", "Cauchy", "Laplace"
 
-def independent_posterior(data: Regression, prior: Prior) -> Posterior:
-    return SolvedPosterior(_Model(data, prior).joint)
+
+def independent_posterior(data: Regression, declared: Prior) -> Posterior:
+    model = _Model(data, prior := in_usual_form(declared))
+    estimates = dict(zip(model.beta.entries, model.fit, strict=True)) | {"sigma": model.spread}
+    return without_underflow(SolvedPosterior(model.joint), prior, estimates)
 
 
 class _Model:
@@ -38,20 +46,10 @@ class _Model:
         triangle = np.linalg.qr(np.column_stack([data.design, data.y]), mode="r")
         self.root, self.target = triangle[:, :-1], triangle[:, -1]
         self.declared, self.of_scale = data.coefficient_priors(prior), data.scale_prior(prior)
-        # Coefficients that share a prior are evaluated together.
-        self.groups = [
-            (own, density_of(own), np.flatnonzero([other is own for other in self.declared]))
-            for own in {id(own): own for own in self.declared}.values()
-        ]
-        name, power = self.of_scale.of_scale(SIGMA)
-        self.known = prior[name].value ** (1 / power) if prior[name].name == "Known" else math.nan
-        self.scale = ScalePrior.of(self.of_scale, SIGMA) if math.isnan(self.known) else None
-        limits = np.empty((2, len(self.declared)))
-        for _, density, columns in self.groups:
-            limits[:, columns] = np.array(density.support)[:, None]
-        domain = Domain.REAL if np.isinf(limits).all() else Domain.INTERVAL
-        self.beta = Parameter("beta", (), domain, {"coefficient": data.coefficients}, bounds=(limits[0], limits[1]))
-        self.parameters = [self.beta, *([replace(SIGMA, bounds=self.scale.support)] if self.scale else [])]
+        self.prior = JointPrior(prior, Parameter("beta", coords={"coefficient": data.coefficients}), SIGMA)
+        self.beta, self.parameters, self.known = self.prior.location, self.prior.parameters, self.prior.known
+        self.dependent = prior.dependent
+        self.scale = None if self.known or self.dependent else ScalePrior.of(self.of_scale, SIGMA)
         self._fit()
 
     def _fit(self) -> None:
@@ -72,15 +70,26 @@ class _Model:
 
     @property
     def joint(self) -> FamilyDensity:
-        proper = all(density.proper for _, density, _ in self.groups) and (not self.scale or self.scale.density.proper)
-        return FamilyDensity(
+        """A Gaussian block holds only coefficients whose slopes are known, so none that a prior depends on."""
+        parents = {name for own in (*self.declared, *self.of_scale.terms.values()) for name in own.parents}
+        curved = [
+            own.built_in not in _QUADRATIC or label in parents or (own.dependent and own.name != "Normal")
+            for label, own in zip(self.beta.entries, self.declared, strict=True)
+        ]
+        before = FamilyDensity(
             self.parameters,
-            self.log_density,
+            self.prior.log_density,
             self.starts,
-            None if any(own.kind.exact for own in self.declared) else self.gradient,
+            lambda point, names: (self.prior.log_density(point), [self._prior_slopes(point)]),
             cost=40 + len(self.declared) * (6 + len(self.target) // 8),
-            normalised=proper,
-            prior=lambda: _IndependentPrior(self),
+            normalised=self.prior.proper,
+            curved={"beta": np.array(curved)},
+        )
+        return replace(
+            before,
+            log_density=self.log_density,
+            gradient=self.gradient,
+            prior=lambda: SolvedPosterior(before) if self.dependent else _IndependentPrior(self),
             predictive=lambda posterior: self.predictive(),
             log_mass_at=self.log_mass_at,
         )
@@ -92,33 +101,24 @@ class _Model:
         beta, sigma = point["beta"], self._sigma(point)
         squares = ((self.target - beta @ self.root.T) ** 2).sum(axis=-1)
         total = -self.n * (np.log(sigma) + LOG_ROOT_TWO_PI) - squares / (2 * sigma**2)
-        for declared, prior, columns in self.groups:
-            if declared.per_sigma:
-                each = prior.log_density((beta[..., columns] - prior.origin) / sigma[..., None])
-                total = total + each.sum(axis=-1) - len(columns) * np.log(sigma)
-            else:
-                total = total + prior.at(beta[..., columns]).sum(axis=-1)
-        return np.asarray(total + (self.scale.log_density_of_log(sigma) - np.log(sigma) if self.scale else 0))
+        return np.asarray(total + self.prior.log_density({"beta": beta, "sigma": sigma}))
 
     def gradient(self, point: Point, names: Sequence[str]) -> tuple[Array, list[Array]]:
-        """Only β can be in a Gaussian block."""
-        beta, sigma = point["beta"], self._sigma(point)[..., None]
-        slopes = (self.target - beta @ self.root.T) @ self.root / sigma**2
-        for declared, prior, columns in self.groups:
-            width = prior.width * (sigma if declared.per_sigma else 1)
-            slopes[..., columns] += _slope(declared, beta[..., columns], width)
-        return self.log_density(point), [slopes]
+        """In the coefficients that can be in a Gaussian block."""
+        slopes = (self.target - point["beta"] @ self.root.T) @ self.root / self._sigma(point)[..., None] ** 2
+        return self.log_density(point), [slopes + self._prior_slopes(point)]
+
+    def _prior_slopes(self, point: Point) -> Array:
+        slopes = np.zeros(np.broadcast_shapes(point["beta"].shape, (*self._sigma(point).shape, 1)))
+        for prior, columns in self.prior.groups:
+            if prior.standard:
+                shift, stretch = prior.placement(self.prior.lookup(point))
+                slopes[..., columns] = _slope(prior.fixed, (point["beta"][..., columns] - shift) / stretch) / stretch
+        return slopes
 
     def starts(self, count: int) -> Point:
-        rng, beta = np.random.default_rng(0), np.empty((count, len(self.fit)))
-        for _, prior, columns in self.groups:
-            for at in columns:
-                beta[:, at] = starts_for(prior, self.fit[at], self.errors[at], count, rng)
-        if self.scale is None:
-            return {"beta": beta}
-        guess = self.spread**self.scale.power
-        declared = starts_for(self.scale.density, guess, guess / math.sqrt(self.n), count, rng)
-        return {"beta": beta, "sigma": declared ** (1 / self.scale.power)}
+        estimates = {"beta": (self.fit, self.errors), "sigma": (self.spread, self.spread / math.sqrt(self.n))}
+        return self.prior.starts(count, estimates)
 
     def predictive(self) -> Marginal | None:
         """A second solve, with the new y as one more parameter. It is Gaussian given the rest."""
@@ -144,7 +144,7 @@ class _Model:
             parameters=[*self.parameters, Parameter("new")],
             log_density=lambda point: self.log_density(point) + log_density_of_new(point),
             starts=starts,
-            gradient=gradient if self.joint.gradient else None,
+            gradient=gradient,
         )
         try:
             return SolvedPosterior(joint)["new"]
@@ -179,22 +179,23 @@ class _Model:
             parameters=parameters,
             log_density=lambda point: self.log_density(whole(point)),
             starts=starts,
-            gradient=gradient if self.joint.gradient else None,
+            gradient=gradient,
+            curved={"beta": np.delete(self.joint.curved["beta"], at)} if names else {},
         )
         return SolvedPosterior(joint).log_mass
 
 
-def _slope(prior: Distribution, x: Array, width: Any) -> Any:
-    """Of a built-in prior's log density, inside its support."""
-    match prior.name:
+def _slope(prior: Distribution, x: Array) -> Any:
+    """Of the log density, inside its support."""
+    match prior.built_in:
         case "Normal" | "TruncatedNormal":
-            return (prior.mu - x) / width**2
+            return (prior.mu - x) / prior.sigma**2
         case "StudentT":
-            return (prior.nu + 1) * (prior.mu - x) / (prior.nu * width**2 + (x - prior.mu) ** 2)
+            return (prior.nu + 1) * (prior.mu - x) / (prior.nu * prior.sigma**2 + (x - prior.mu) ** 2)
         case "Cauchy":
-            return 2 * (prior.alpha - x) / (width**2 + (x - prior.alpha) ** 2)
+            return 2 * (prior.alpha - x) / (prior.beta**2 + (x - prior.alpha) ** 2)
         case "Laplace":
-            return np.sign(prior.mu - x) / width
+            return np.sign(prior.mu - x) / prior.b
     return 0.0
 
 
@@ -203,7 +204,7 @@ class _IndependentPrior(Posterior):
 
     def __init__(self, model: _Model) -> None:
         self._model, self.parameters = model, model.parameters
-        shared = {id(own): normal_prior(own, model.of_scale) for own, _, _ in model.groups}
+        shared = {id(own.declared): normal_prior(own.declared, model.of_scale) for own, _ in model.prior.groups}
         self._parts = [shared[id(own)] for own in model.declared]
         self.numerical_error = max(part.numerical_error for part in self._parts)
 

@@ -21,7 +21,7 @@ from truepost.analytic.families.normal.likelihood import SufficientStatistics, r
 from truepost.analytic.posterior import Posterior
 from truepost.cases.errors import ImproperPosteriorError
 from truepost.cases.parameters import MU, SIGMA
-from truepost.cases.priors.distributions import Distribution
+from truepost.cases.priors.declaration import Distribution
 from truepost.cases.validation import Array, Point
 
 

@@ -1,8 +1,7 @@
 """A built-in family's posterior from the general solver, with what the family knows besides."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -14,7 +13,8 @@ from truepost.analytic.distributions.base import Marginal, Power
 from truepost.analytic.distributions.priors import Density
 from truepost.analytic.posterior import Posterior
 from truepost.cases.joint import JointDensity
-from truepost.cases.validation import Array
+from truepost.cases.parameters import Parameter
+from truepost.cases.validation import Array, Point
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,14 +71,32 @@ def _raised(base: Marginal, power: float) -> Marginal:
 
 def starts_for(prior: Density, guess: float, error: float, count: int, rng: np.random.Generator) -> Array:
     """Values to search from: the data's `guess`, then in turn others around it and others from all over the prior."""
-    (low, high), z = prior.support, rng.standard_normal(count)
-    if math.isfinite(high - low):
-        values = rng.uniform(low, high, count)
-    else:
-        values = low + prior.width * np.exp(2 * z) if low == 0 else prior.origin + prior.width * z
-    values[1::4] = prior.origin + prior.width * z[1::4]
-    if prior.surveyed and prior.landmarks:
-        # These show the spikes of a user's prior.
-        values[1::2] = np.resize(rng.permutation(prior.landmarks), count // 2)
-    values[::2] = guess + error * np.append(0, z[2::2])
+    (low, high), values = prior.support, prior.scattered(count, rng)
+    values[::2] = guess + error * np.append(0, rng.standard_normal(count)[2::2])
     return np.where((low < values) & (values < high), values, np.nan)
+
+
+def normal_predictive(
+    joint: FamilyDensity, mean: Callable[[Point], Array], sd: Callable[[Point], Array]
+) -> Marginal | None:
+    """A second solve, with the new value as one more parameter, which is Gaussian given the rest."""
+
+    def score(point: Point) -> Array:
+        return np.asarray((point["new"] - mean(point)) / sd(point))
+
+    def log_density(point: Point) -> Array:
+        return np.asarray(joint.log_density(point) - score(point) ** 2 / 2 - np.log(sd(point)))
+
+    def starts(count: int) -> Point:
+        point = joint.starts(count)
+        return {**point, "new": mean(point) + sd(point) * np.random.default_rng(1).standard_normal(count)}
+
+    extended = replace(
+        joint,
+        parameters=[*joint.parameters, Parameter("new")],
+        log_density=log_density,
+        starts=starts,
+        gradient=lambda point, names: (log_density(point), [-score(point) / sd(point)]),
+        curved={own.name: np.ones(own.shape, bool) for own in joint.parameters},
+    )
+    return SolvedPosterior(extended)["new"]

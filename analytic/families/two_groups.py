@@ -60,8 +60,8 @@ class TwoGroupsPosterior(Posterior):
         return self._difference(False) if index is None else self.groups[index][name]
 
     @cached_property
-    def predictive(self) -> Marginal:
-        return self._difference(True)
+    def predictive(self) -> Marginal | None:
+        return None if self.groups[0].predictive is None else self._difference(True)
 
     def _difference(self, new_observations: bool) -> Marginal:
         first, second = (group.predictive if new_observations else group["mu"] for group in self.groups)

@@ -12,9 +12,9 @@ from truepost.analytic.distributions.priors import Density, density_of
 from truepost.analytic.quadrature import adaptive
 from truepost.analytic.quadrature.survey import edges_at
 from truepost.analytic.quadrature.tabulated import Tabulated
-from truepost.cases.errors import AccuracyError, ImproperPosteriorError, PriorError
+from truepost.cases.errors import AccuracyError, ImproperPosteriorError
 from truepost.cases.parameters import Parameter
-from truepost.cases.priors.prior import Prior
+from truepost.cases.priors.prior import Prior, require_support
 from truepost.cases.validation import Array
 
 # How far, in t, the grid looks beyond every scale in the problem. The shorter reach is the least for a power
@@ -37,8 +37,7 @@ class ScalePrior:
     def of(cls, prior: Prior, scale: Parameter) -> "ScalePrior":
         name, power = prior.of_scale(scale)
         density = density_of(distribution := prior[name])
-        if density.support[0] < 0:
-            raise PriorError(f"{name} is a scale and can't be negative, but {distribution} allows that.")
+        require_support(name, "scale", distribution, density.support)
         return cls(density, power)
 
     def log_density_of_log(self, sigma: Array) -> Array:

@@ -30,7 +30,7 @@ def show(json: bool) -> None:
         "priors": [
             {
                 "name": name,
-                "arguments": ", ".join(kind.parameters),
+                "arguments": " or ".join(", ".join(form) for form in kind.forms),
                 "for": ", ".join(_ROLES[role] for role in kind.roles),
             }
             for name, kind in KINDS.items()

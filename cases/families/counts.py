@@ -1,6 +1,5 @@
 """The two families of counts: successes in trials, and events in an exposure."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from truepost.cases.errors import DataError
 from truepost.cases.family import Data
-from truepost.cases.priors.prior import Prior, kinds_for, require_positive_support, require_unit_support
+from truepost.cases.priors.prior import Prior
 from truepost.cases.validation import Array, Point, as_floats, count, floats, number
 
 if TYPE_CHECKING:
@@ -62,10 +61,7 @@ class Binomial(Data):
         self._set(successes=totals[0], trials=count("trials", totals[1], 1))
 
     def check_prior(self, prior: Prior) -> None:
-        # Only the exact side knows the support of a registered distribution.
-        if (own := prior.terms.get("p")) and {"mean", "scale"} & set(own.kind.roles) and own.kind.exact is None:
-            require_unit_support(own, own.arguments.get("lower", -math.inf), own.arguments.get("upper", math.inf))
-        prior.require(p=kinds_for("probability"))
+        prior.require_roles({"p": "probability"})
 
     def describe(self) -> str:
         return f"{self.successes:,} successes in {self.trials:,} trials"
@@ -105,8 +101,7 @@ class Poisson(Data):
         self._set(events=count("events", totals[0]), exposure=number("exposure", totals[1]))
 
     def check_prior(self, prior: Prior) -> None:
-        prior.require(rate=kinds_for("scale"))
-        require_positive_support("rate", prior["rate"])
+        prior.require_roles({"rate": "scale"})
 
     def describe(self) -> str:
         return f"{self.events:,} events in an exposure of {self.exposure:g}"

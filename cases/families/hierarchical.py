@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from truepost.cases.errors import DataError, PriorError
+from truepost.cases.errors import DataError
 from truepost.cases.family import Data
 from truepost.cases.parameters import TAU
-from truepost.cases.priors.prior import Prior, kinds_for, require_positive_support
+from truepost.cases.priors.prior import Prior
 from truepost.cases.validation import Array, Point, floats, labels, number
 
 if TYPE_CHECKING:
@@ -51,10 +51,7 @@ class Estimates(Data):
 
     def check_prior(self, prior: Prior) -> None:
         scale, _ = prior.of_scale(TAU)
-        prior.require(**{"mu": ["Normal", "Flat"], scale: kinds_for("scale")})
-        require_positive_support(scale, prior[scale])
-        if prior["mu"].per_sigma:
-            raise PriorError("This model has no sigma for the prior of mu to be a multiple of.")
+        prior.require_roles({"mu": "mean", scale: "scale"}, ["mu", *TAU.forms])
 
     def describe(self) -> str:
         return f"{len(self.y)} estimates from {self.y.min():g} to {self.y.max():g}, with standard errors"

@@ -10,8 +10,8 @@ import numpy as np
 from truepost.cases.errors import DataError, PriorError
 from truepost.cases.family import Data
 from truepost.cases.parameters import SIGMA
-from truepost.cases.priors.distributions import Distribution
-from truepost.cases.priors.prior import Prior, kinds_for, require_positive_support
+from truepost.cases.priors.declaration import Distribution
+from truepost.cases.priors.prior import Prior
 from truepost.cases.validation import Array, Point, count, floats, number
 
 if TYPE_CHECKING:
@@ -54,8 +54,7 @@ class Summary(Data):
                 check_normal_gamma(joint)
             return
         scale, _ = prior.of_scale(SIGMA)
-        prior.require(**{"mu": kinds_for("mean"), scale: [*kinds_for("scale"), "Known"]})
-        require_positive_support(scale, prior[scale])
+        prior.require_roles({"mu": "mean", scale: "scale"}, ["mu", *SIGMA.forms])
 
     def describe(self) -> str:
         digits = 6 + (max(0, int(math.log10(abs(self.mean) / self.sd))) if self.mean and self.sd else 0)

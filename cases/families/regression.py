@@ -9,8 +9,8 @@ import numpy as np
 from truepost.cases.errors import DataError, PriorError, unknown
 from truepost.cases.family import Data
 from truepost.cases.parameters import SIGMA
-from truepost.cases.priors.distributions import Distribution
-from truepost.cases.priors.prior import Prior, kinds_for, require_positive_support
+from truepost.cases.priors.declaration import Distribution
+from truepost.cases.priors.prior import Prior
 from truepost.cases.validation import Array, Point, floats, labels
 
 if TYPE_CHECKING:
@@ -91,8 +91,7 @@ class Regression(Data):
         if "beta" not in given and (missing := [name for name in of_beta[1:] if name not in given]):
             raise PriorError(f"{missing[0]} has no prior. Add one for it, or 'beta ~ ...' for all that have none.")
         scale, _ = self.scale_prior(prior).of_scale(SIGMA)
-        prior.require(**dict.fromkeys(given, kinds_for("mean")), **{scale: [*kinds_for("scale"), "Known"]})
-        require_positive_support(scale, prior[scale])
+        prior.require_roles({**dict.fromkeys(given, "mean"), scale: "scale"}, [*of_beta[1:], *SIGMA.forms])
 
     def coefficient_priors(self, prior: Prior) -> list[Distribution]:
         """Of independent priors, each coefficient's: its own, or else the one for beta."""

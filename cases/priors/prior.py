@@ -1,16 +1,24 @@
 """A prior: one distribution for each parameter, or a joint one for all."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
 from truepost.cases.errors import PriorError, listed, unknown
 from truepost.cases.parameters import SIGMA, Parameter
-from truepost.cases.priors.distributions import KINDS, Distribution, DistributionType, Known
+from truepost.cases.priors.arithmetic import Range
+from truepost.cases.priors.declaration import Distribution, DistributionType
+from truepost.cases.priors.dependence import cut_to_valid, range_in, require_valid
+from truepost.cases.priors.distributions import Known
+from truepost.cases.priors.objects import read_object
 from truepost.cases.priors.text import JOINT, read_distribution, read_statements
 
 type PriorLike = str | Distribution | DistributionType | Prior | Mapping[str, Any] | Sequence[PriorLike]
+
+READERS: list[Callable[[Any], Distribution | None]] = [read_object]
+"""Each reads one library's objects, and gives None for anything else. PyMC's is added from a layer that has PyMC."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +41,7 @@ class Prior:
             raise PriorError("No prior is given. Try 'Reference', or 'mu ~ Normal(178, 20)' and the like.")
         if JOINT in terms and len(terms) > 1:
             raise PriorError(f"{terms[JOINT].name} covers every parameter, so no other prior can join it.")
-        return cls(terms)
+        return cls(cut_to_valid(terms))
 
     @property
     def joint(self) -> Distribution | None:
@@ -47,21 +55,60 @@ class Prior:
                 return {SIGMA.name: self[name].value ** (1 / power)}
         return {}
 
+    @property
+    def dependent(self) -> bool:
+        """Whether any distribution depends on other parameters, other than by a spread that is a multiple of σ."""
+        return any(own.dependent for own in self.terms.values())
+
+    @property
+    def written_twice(self) -> bool:
+        """Whether each distribution has an exact density that is not PyMC's own."""
+        return all(own.kind.written_twice for own in self.terms.values())
+
     def __getitem__(self, parameter: str) -> Distribution:
         return self.terms[parameter]
 
     def require(self, **allowed: Sequence[str]) -> None:
-        """Check that exactly these parameters have priors, each of one of the kinds named for it."""
-        if self.joint is not None:
-            raise PriorError(f"{self.joint.name} does not fit here. Give a prior for {listed(allowed)}.")
-        for parameter, distribution in self.terms.items():
-            if parameter not in allowed:
-                raise PriorError(unknown("parameter", parameter, allowed))
-            if distribution.name not in allowed[parameter]:
+        """Check that exactly these parameters have priors, each of one of the kinds named for it.
+
+        Each then has its kind's usual arguments, and they are numbers.
+        """
+        self._require_names(allowed)
+        for parameter, own in self.terms.items():
+            if own.name not in allowed[parameter]:
                 raise PriorError(
-                    f"{parameter} can't have a {distribution.name} prior. Choose from: {listed(allowed[parameter])}."
+                    f"{parameter} can't have a {own.name} prior. Choose from: {listed(allowed[parameter])}."
                 )
-        if missing := [parameter for parameter in allowed if parameter not in self.terms]:
+            if own.dependent or not own.usual:
+                raise PriorError(
+                    f"This model takes {own.name} with numbers for {listed(own.kind.forms[0])}, not {own}."
+                )
+
+    def require_roles(self, roles: Mapping[str, str], parents: Collection[str] = ()) -> None:
+        """Check that exactly these parameters have priors, each fit for a "mean", a "scale" or a "probability".
+
+        Their arguments may depend on `parents`.
+        """
+        self._require_names(roles)
+        for parameter, own in self.terms.items():
+            if own.name == "Known" and not (roles[parameter] == "scale" and SIGMA.name in parents):
+                raise PriorError(f"{parameter} can't be a known value. Give it a prior, as in '{parameter} ~ ...'.")
+            if "joint" in own.kind.roles or (own.name == "Jeffreys" and roles[parameter] == "mean"):
+                raise PriorError(
+                    f"{parameter} can't have a {own.name} prior, which is no prior of a {roles[parameter]}."
+                )
+        require_valid(self.terms, parents)
+        for parameter, own in self.terms.items():
+            if support := own.support(partial(range_in, self.terms)):
+                require_support(parameter, roles[parameter], own, support)
+
+    def _require_names(self, names: Collection[str]) -> None:
+        if self.joint is not None:
+            raise PriorError(f"{self.joint.name} does not fit here. Give a prior for {listed(names)}.")
+        for parameter in self.terms:
+            if parameter not in names:
+                raise PriorError(unknown("parameter", parameter, names))
+        if missing := [parameter for parameter in names if parameter not in self.terms]:
             raise PriorError(f"{missing[0]} has no prior. Add one, as in '{missing[0]} ~ ...'.")
 
     def of_scale(self, scale: Parameter) -> tuple[str, float]:
@@ -91,21 +138,16 @@ class Prior:
         return "; ".join(self.lines())
 
 
-def kinds_for(role: str) -> list[str]:
-    """The names of the distributions that can be the prior of a "mean", a "scale" or a "probability"."""
-    return [name for name, kind in KINDS.items() if role in kind.roles]
-
-
-def require_positive_support(parameter: str, distribution: Distribution) -> None:
-    if distribution.arguments.get("lower", 0) < 0:
-        raise PriorError(f"{parameter} is a scale and can't be negative, but {distribution} allows that.")
-
-
-def require_unit_support(distribution: Distribution, low: float, high: float) -> None:
-    if low < 0 or high > 1:
+def require_support(parameter: str, role: str, distribution: Distribution, support: Range) -> None:
+    if role == "scale" and support[0] < 0:
         raise PriorError(
-            f"p is a probability, but {distribution} reaches outside 0 to 1. Use a prior that is bounded within, "
-            "such as Beta, Uniform or TruncatedNormal(0.5, 0.2, lower=0, upper=1)."
+            f"{parameter} can't be negative, but {distribution} allows that. Use a prior that is bounded below, such "
+            "as HalfNormal, Gamma or Truncated(..., lower=0)."
+        )
+    if role == "probability" and (support[0] < 0 or support[1] > 1):
+        raise PriorError(
+            f"{parameter} is a probability, but {distribution} reaches outside 0 to 1. Use a prior that is bounded "
+            "within, such as Beta, Uniform or TruncatedNormal(0.5, 0.2, lower=0, upper=1)."
         )
 
 
@@ -133,4 +175,9 @@ def _distribution(value: Any) -> Distribution:
             return read_distribution(value)
         case Real():
             return Known(value)
-    raise PriorError(f"A prior is a text, a truepost distribution or a list of those, not {value!r}.")
+    for read in READERS:
+        if (found := read(value)) is not None:
+            return found
+    raise PriorError(
+        f"A prior is a text, a distribution of truepost, PyMC, SciPy or PreliZ, or a list of those, not {value!r}."
+    )

@@ -9,7 +9,9 @@ from typing import Any
 
 from truepost.cases.errors import PriorError, unknown
 from truepost.cases.expressions import SPELLINGS, syntax_tree
-from truepost.cases.priors.distributions import KINDS, Distribution, Known, NormalGamma, sigma
+from truepost.cases.priors.arithmetic import FUNCTIONS, Expression, symbol
+from truepost.cases.priors.declaration import Distribution
+from truepost.cases.priors.distributions import KINDS, Known, NormalGamma
 
 JOINT = ""
 """Stands for the parameter's name where one prior covers all parameters."""
@@ -27,12 +29,10 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
-    ast.Pow: math.pow,
+    ast.Pow: lambda a, b: a**b if Expression in (type(a), type(b)) else math.pow(a, b),
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
 }
-_FUNCTIONS: dict[str, Callable[[float], float]] = {"sqrt": math.sqrt, "log": math.log, "exp": math.exp}
-_CONSTANTS = {"sigma": sigma, "inf": math.inf}
 
 
 def normal_gamma_from_range(lower: float, upper: float, *, worth: float, level: float = 0.95) -> Distribution:
@@ -67,7 +67,10 @@ def read_statements(text: str) -> list[tuple[str, Distribution]]:
 
 def read_distribution(text: str) -> Distribution:
     """Read the right-hand side of a statement."""
-    tree = syntax_tree(text, PriorError, _ADVICE)
+    return _distribution(syntax_tree(text, PriorError, _ADVICE), text)
+
+
+def _distribution(tree: ast.expr, text: str) -> Distribution:
     call = tree if isinstance(tree, ast.Call) else ast.Call(tree, [], [])
     if not isinstance(call.func, ast.Name):
         raise PriorError(f"Can't read {text.strip()!r}. {_ADVICE}")
@@ -98,18 +101,25 @@ def _value(node: ast.expr) -> Any:
         match node:
             case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
                 return float(value)
-            case ast.Name(id=name) if name in _CONSTANTS:
-                return _CONSTANTS[name]
+            case ast.Constant(value=None):
+                return None
+            case ast.Name(id=name) | ast.Call(func=ast.Name(id=name)) if name in KINDS:
+                return _distribution(node, ast.unparse(node))
+            case ast.Name(id=name):
+                return math.inf if name == "inf" else symbol(name)
+            case ast.Subscript(value=ast.Name(id=name), slice=ast.Name(id=label) | ast.Constant(value=label)):
+                return symbol(f"{name}[{label!s}]")
             case ast.List(elts=entries):
                 return [_value(entry) for entry in entries]
             case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
                 return _OPERATORS[type(sign)](_value(operand))
             case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _OPERATORS:
                 return _OPERATORS[type(sign)](_value(left), _value(right))
-            case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]) if name in _FUNCTIONS:
-                return _FUNCTIONS[name](_value(argument))
+            case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]) if name in FUNCTIONS:
+                inner = _value(argument)
+                return getattr(inner, name)() if isinstance(inner, Expression) else getattr(math, name)(inner)
     except PriorError:
         raise
     except (ArithmeticError, TypeError, ValueError):
         pass
-    raise PriorError(f"{ast.unparse(node)!r} in a prior is neither a number nor a multiple of sigma.")
+    raise PriorError(f"{ast.unparse(node)!r} in a prior is neither a number nor arithmetic on parameters.")

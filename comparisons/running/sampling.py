@@ -126,7 +126,7 @@ def _density_check(
 
 def _independent(task: Task) -> bool:
     """Whether the exact side was written apart from the model that is sampled."""
-    return task.case.data.written_twice or task.own_model is not None
+    return task.case.written_twice or task.own_model is not None
 
 
 def _of_transforms(found: DensityCheck, compiled: Any) -> DensityCheck:

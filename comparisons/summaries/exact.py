@@ -11,6 +11,7 @@ from truepost.analytic.posterior import Posterior
 from truepost.cases.case import Case
 from truepost.cases.errors import AccuracyError, InputError
 from truepost.cases.expressions import finite_numbers, split_statement
+from truepost.comparisons.phrases import SHARED_PRIOR
 from truepost.comparisons.records import finite
 from truepost.comparisons.summaries.plot_data import Answer, Description, Problem
 
@@ -50,6 +51,7 @@ def answer(case: Case, posterior: Posterior, questions: Questions) -> Answer:
         ),
     ]
     parameters = {label: _describe(label, posterior[label], questions.level, notes) for label in labels}
+    notes += [] if case.prior.written_twice else [SHARED_PRIOR]
     factors: dict[str, float | None] = {}
     for null in questions.nulls:
         label, _, value = _comparison(null, ["="], "mu=35")

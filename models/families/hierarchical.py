@@ -9,7 +9,7 @@ import pymc as pm
 from truepost.cases.families.hierarchical import Estimates
 from truepost.cases.parameters import TAU
 from truepost.cases.priors.prior import Prior
-from truepost.models.priors import Standardization, Term
+from truepost.models.priors import Standardization, Term, write_pair
 from truepost.models.template import ModelTemplate
 
 
@@ -20,8 +20,7 @@ def template(data: Estimates, prior: Prior, form: str | None = None) -> ModelTem
 
     def write(given: SimpleNamespace) -> Any:
         pm.modelcontext(None).add_coord("group", data.names)
-        mu = mean.write_mean(given, Standardization(given.centre, given.unit))
-        tau = scale.write_scale(given, given.start)
+        mu, tau = write_pair(mean, scale, given)
         if form == "centered":
             theta = Standardization(given.centre + 0 * given.se, given.se).normal("theta", mu, tau, dims="group")
         else:

@@ -10,10 +10,11 @@ import pymc as pm
 from truepost.cases.families.normal import Summary
 from truepost.cases.parameters import SIGMA
 from truepost.cases.priors import distributions as priors
+from truepost.cases.priors.declaration import Distribution
 from truepost.cases.priors.prior import Prior
 from truepost.models.families import normal_gamma, normal_uniform
 from truepost.models.families.likelihood import observe, sample_numbers
-from truepost.models.priors import GAMMA_KERNEL, Standardization, Term
+from truepost.models.priors import GAMMA_KERNEL, Term, write_pair
 from truepost.models.template import ModelTemplate
 
 
@@ -36,7 +37,7 @@ class NormalPrior:
             # As n0 tends to 0, a factor √φ is all that is left of the normal density.
             shape, rate = (joint.v0 + (joint.n0 == 0)) / 2, joint.v0 * joint.s2_0 / 2
             mean = priors.Normal(joint.m0, priors.sigma / math.sqrt(joint.n0)) if joint.n0 else mean
-            scale = priors.Distribution(priors.Gamma if rate else GAMMA_KERNEL, {"alpha": shape, "beta": rate})
+            scale = Distribution(priors.Gamma if rate else GAMMA_KERNEL, {"alpha": shape, "beta": rate})
         return cls(Term("mu", mean), Term("phi", scale, SIGMA))
 
     def starting_numbers(self, data: Summary) -> dict[str, float]:
@@ -47,8 +48,7 @@ class NormalPrior:
         return {"start": start, "centre": centre, "unit": unit}
 
     def write(self, given: SimpleNamespace, **shape: Any) -> tuple[Any, Any]:
-        sigma = self.scale.write_scale(given, given.start, **shape)
-        return self.mean.write_mean(given, Standardization(given.centre, given.unit), sigma, **shape), sigma
+        return write_pair(self.mean, self.scale, given, **shape)
 
 
 def template(data: Summary, prior: Prior) -> ModelTemplate:
@@ -64,7 +64,7 @@ def template(data: Summary, prior: Prior) -> ModelTemplate:
         return ModelTemplate(normal_gamma.write, numbers | dict(prior.joint.arguments))
     numbers |= terms.mean.numbers | terms.scale.numbers
     kinds = terms.mean.declared.name, terms.mean.declared.per_sigma, terms.scale.name, terms.scale.declared.name
-    if data.sd and kinds == ("Normal", False, "sigma", "Uniform"):
+    if data.sd and kinds == ("Normal", False, "sigma", "Uniform") and terms.mean.declared.usual and not prior.dependent:
         return ModelTemplate(normal_uniform.write, numbers)
 
     def write(given: SimpleNamespace) -> Any:

@@ -15,9 +15,10 @@ import pymc as pm
 
 from truepost.cases.families.regression import Regression
 from truepost.cases.parameters import SIGMA
+from truepost.cases.priors.dependence import in_order
 from truepost.cases.priors.prior import Prior
 from truepost.models.families.likelihood import observe_spread
-from truepost.models.priors import Standardization, Term
+from truepost.models.priors import Standardization, Term, powers_of
 from truepost.models.template import MAX_ROWS, ROWS, ModelTemplate
 
 
@@ -83,7 +84,7 @@ def template(data: Regression, declared: Prior, form: str | None = None) -> Mode
 
 
 def independent_template(data: Regression, prior: Prior) -> ModelTemplate:
-    x, y, declared = data.design, data.y, data.coefficient_priors(prior)
+    x, y = data.design, data.y
     (n, size), scale = x.shape, Term.of_scale(data.scale_prior(prior), SIGMA)
     lengths = np.where(x.any(axis=0), np.linalg.norm(x, axis=0), 1)
     left, singular, right = np.linalg.svd(x / lengths, full_matrices=False)
@@ -97,28 +98,41 @@ def independent_template(data: Regression, prior: Prior) -> ModelTemplate:
         numbers |= {"s2": residual / (n - size)} if residual else {}
 
     # Coefficients that share a prior are one variable.
-    parts = [
-        (Term(f"beta_part_{number}", own), [at for at in range(size) if declared[at] is own])
-        for number, own in enumerate({id(own): own for own in declared}.values())
-    ]
+    names = [f"beta[{name}]" if f"beta[{name}]" in prior.terms else "beta" for name in data.coefficients]
+    parts = {
+        name: (Term(f"beta_part_{number}", prior[name]), [at for at in range(size) if names[at] == name])
+        for number, name in enumerate(dict.fromkeys(names))
+    }
     # Least squares set only where and in what units the sampler starts.
     numbers["start"] = scale.scale_start(np.sqrt(residual / (n - size)) if n > size else float(y.std()))
     sigma, kept = numbers["start"] ** (1 / scale.power), np.maximum(singular, 1e-6)
     fit = right.T @ (projected / kept) / lengths
     errors = sigma * np.linalg.norm(right.T / kept, axis=1).clip(1) / lengths
-    for term, columns in parts:
+    for term, columns in parts.values():
         centre, unit = np.transpose([term.mean_standardization(fit[at], errors[at], sigma) for at in columns])
         numbers |= {**term.numbers, f"{term.name}_centre": centre, f"{term.name}_unit": unit}
-    order = np.argsort([at for _, columns in parts for at in columns])
+    order = np.argsort([at for _, columns in parts.values() for at in columns])
 
     def write(given: SimpleNamespace) -> Any:
         pm.modelcontext(None).add_coord("coefficient", data.coefficients)
-        sigma, written = scale.write_scale(given, given.start), []
-        for term, columns in parts:
-            units = Standardization(getattr(given, f"{term.name}_centre"), getattr(given, f"{term.name}_unit"))
-            written.append(term.write_mean(given, units, sigma, shape=len(columns)))
-        beta = pm.Deterministic("beta", pm.math.concatenate(written)[order], dims="coefficient")
-        return observe(given, beta, sigma)
+        written, others = {}, dict[str, Any]()
+        # Where nothing else decides, the scale comes first.
+        for name in in_order({scale.name: scale.declared, **prior.terms}):
+            if name == scale.name:
+                others |= powers_of(SIGMA, scale.write_scale(given, given.start, others))
+            elif name in parts:
+                term, columns = parts[name]
+                units = Standardization(getattr(given, f"{term.name}_centre"), getattr(given, f"{term.name}_unit"))
+                written[name] = term.write_mean(given, units, others, shape=len(columns))
+                others |= {f"beta[{data.coefficients[at]}]": written[name][row] for row, at in enumerate(columns)}
+        beta = pm.Deterministic(
+            "beta", pm.math.concatenate([written[name] for name in parts])[order], dims="coefficient"
+        )
+        return observe(given, beta, others["sigma"])
 
-    structure = data.coefficients, scale.structure, tuple((term.structure, *columns) for term, columns in parts)
+    structure = (
+        data.coefficients,
+        scale.structure,
+        tuple((term.structure, *columns) for term, columns in parts.values()),
+    )
     return ModelTemplate(write, numbers, structure)

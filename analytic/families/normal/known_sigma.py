@@ -8,11 +8,11 @@ import numpy as np
 from scipy import stats
 
 from truepost.analytic.distributions.convolution import GaussianConvolution
-from truepost.analytic.distributions.priors import Density, density_of
+from truepost.analytic.distributions.priors import Density, mean_density_of
 from truepost.analytic.families.normal.likelihood import SufficientStatistics
 from truepost.analytic.posterior import OneParameter, Posterior
 from truepost.analytic.quadrature.location_table import MeanTable
-from truepost.cases.priors.distributions import Distribution
+from truepost.cases.priors.declaration import Distribution
 from truepost.cases.validation import Array, Point
 
 
@@ -26,7 +26,7 @@ def known_sigma_prior(mean_prior: Distribution, sigma: float) -> Posterior:
     own = _given(mean_prior, sigma)
     if own.name == "Normal":
         return _normal(own.mu, own.sigma, sigma)
-    return _Tabulated(SufficientStatistics(), density_of(own), sigma)
+    return _Tabulated(SufficientStatistics(), mean_density_of(own), sigma)
 
 
 def _given(mean_prior: Distribution, sigma: float) -> Distribution:
@@ -41,7 +41,7 @@ def _update(data: SufficientStatistics, mean_prior: Distribution, sigma: float) 
     if mean_prior.name == "Flat":
         return _normal(data.mean, sigma / math.sqrt(data.n), sigma)
     if mean_prior.name != "Normal":
-        return _Tabulated(data, density_of(mean_prior), sigma)
+        return _Tabulated(data, mean_density_of(mean_prior), sigma)
     # The normal-normal model: precisions add, and the mean is their weighted average.
     m, tau, error = mean_prior.mu, mean_prior.sigma, sigma / math.sqrt(data.n)
     spread_of_mean = math.hypot(tau, error)

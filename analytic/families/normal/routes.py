@@ -1,16 +1,18 @@
 """Picks the exact route for a normal sample: a closed form where there is one, otherwise quadrature."""
 
-from truepost.analytic.distributions.priors import BUILT_IN, density_of
+from truepost.analytic.distributions.declared import in_usual_form
+from truepost.analytic.distributions.priors import BUILT_IN, mean_density_of
 from truepost.analytic.families.normal.general import AnyMeanPosterior
 from truepost.analytic.families.normal.general_prior import AnyMeanPrior
 from truepost.analytic.families.normal.likelihood import SufficientStatistics
 from truepost.analytic.families.normal.semiconjugate import NormalMeanPosterior
 from truepost.analytic.families.normal_gamma import Hyperparameters, NormalGammaPosterior
+from truepost.analytic.families.underflow import without_underflow
 from truepost.analytic.posterior import Posterior
 from truepost.analytic.quadrature.scale_axis import ScalePrior
 from truepost.cases.families.normal import Summary
 from truepost.cases.parameters import SIGMA
-from truepost.cases.priors.distributions import Distribution
+from truepost.cases.priors.declaration import Distribution
 from truepost.cases.priors.prior import Prior
 
 
@@ -22,8 +24,17 @@ def normal_posterior(summary: Summary, prior: Prior) -> Posterior:
         # μ | σ ~ Cauchy(m0, r·σ) and p(σ²) ∝ 1/σ².
         cauchy = BUILT_IN["Cauchy"](prior.joint.m0, prior.joint.r)
         return AnyMeanPosterior(data, cauchy, True, ScalePrior(BUILT_IN["Jeffreys"](), 2.0))
+    posterior = _of_terms(data, prior := in_usual_form(prior))
+    return without_underflow(posterior, prior, {"mu": data.mean, "sigma": data.sd})
+
+
+def _of_terms(data: SufficientStatistics, prior: Prior) -> Posterior:
     name, power = prior.of_scale(SIGMA)
     mean, scale = prior["mu"], prior[name]
+    if prior.dependent or mean.name == "HalfFlat":
+        from truepost.analytic.families.normal.solved import solved_posterior
+
+        return solved_posterior(data, prior)
     if scale.name == "Known":
         from truepost.analytic.families.normal.known_sigma import known_sigma_posterior
 
@@ -31,7 +42,7 @@ def normal_posterior(summary: Summary, prior: Prior) -> Posterior:
     if (start := _as_normal_gamma(mean, power, scale)) is not None:
         return NormalGammaPosterior(start, data)
     route = NormalMeanPosterior if mean.name in ("Normal", "Flat") else AnyMeanPosterior
-    return route(data, density_of(mean), mean.per_sigma, ScalePrior.of(prior, SIGMA))
+    return route(data, mean_density_of(mean), mean.per_sigma, ScalePrior.of(prior, SIGMA))
 
 
 def normal_prior(mean: Distribution, of_scale: Prior) -> Posterior:
@@ -42,7 +53,7 @@ def normal_prior(mean: Distribution, of_scale: Prior) -> Posterior:
 
         return known_sigma_prior(mean, of_scale[name].value ** (1 / power))
     route = NormalMeanPosterior if mean.name == "Normal" else AnyMeanPrior
-    return route(SufficientStatistics(), density_of(mean), mean.per_sigma, ScalePrior.of(of_scale, SIGMA))
+    return route(SufficientStatistics(), mean_density_of(mean), mean.per_sigma, ScalePrior.of(of_scale, SIGMA))
 
 
 def _as_normal_gamma(mean: Distribution, power: float, scale: Distribution) -> Hyperparameters | None:

@@ -1,0 +1,117 @@
+"""The density of a prior whose arguments may depend on other parameters."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from truepost.analytic.distributions.declared import in_usual_form, twin_of
+from truepost.analytic.distributions.priors import Density, density_of, mean_density_of
+from truepost.cases.errors import PriorError
+from truepost.cases.priors.arithmetic import LINE, Expression, evaluate
+from truepost.cases.priors.declaration import Distribution
+from truepost.cases.priors.dependence import range_in
+from truepost.cases.priors.prior import Prior, require_support
+from truepost.cases.validation import Array
+
+type Lookup = Callable[[str], Any]
+
+_SPREAD = {"sigma": 1, "tau": -0.5, "lam": -0.5}
+# The argument that only shifts a distribution, and those that only stretch it, each with the power that it does so by.
+_SHIFT_AND_STRETCH: dict[str, tuple[str | None, dict[str, float]]] = {
+    **dict.fromkeys(["Normal", "StudentT", "SkewNormal", "SkewStudentT", "Moyal"], ("mu", _SPREAD)),
+    **dict.fromkeys(["HalfNormal", "HalfStudentT"], (None, _SPREAD)),
+    **dict.fromkeys(["HalfCauchy", "InverseGamma", "Weibull"], (None, {"beta": 1})),
+    "AsymmetricLaplace": ("mu", {"b": -1}),
+    "Cauchy": ("alpha", {"beta": 1}),
+    "ExGaussian": ("mu", {}),
+    "Exponential": (None, {"lam": -1, "scale": 1}),
+    "Gamma": (None, {"beta": -1}),
+    "Gumbel": ("mu", {"beta": 1}),
+    "Laplace": ("mu", {"b": 1}),
+    "Logistic": ("mu", {"s": 1}),
+    "Pareto": (None, {"m": 1}),
+}
+
+
+class Conditional:
+    """Where only its position and size depend on others, it is a `standard` density, shifted and stretched.
+
+    Otherwise `standard` is None, and its twin is made afresh for each batch of arguments.
+    """
+
+    def __init__(self, declared: Distribution, prior: Prior, role: str) -> None:
+        self.declared, self._formulas = declared, declared.formulas
+        self.support = declared.support(partial(range_in, prior.terms)) or LINE
+        self._varying = [name for name, own in self._formulas.items() if isinstance(own, Expression)]
+        self._shift, self._stretch = _SHIFT_AND_STRETCH.get(declared.built_in or "", (None, {}))
+        self.standard: Density | None = None
+        self.fixed = declared
+        """The declaration of `standard`."""
+        if set(self._varying) <= {self._shift, *self._stretch}:
+            units = {name: float(name != self._shift) for name in self._varying}
+            if self._varying and self._shift:
+                units[self._shift] = 0.0
+            self.fixed = in_usual_form(Prior({"x": declared.given(**units)}))["x"] if units else declared
+            self.standard = (mean_density_of if role == "mean" else density_of)(self.fixed)
+            self.support = self.support if units else self.standard.support
+        else:
+            self._require_batches()
+        require_support("A scale", role, declared, self.support)
+        self.proper = self.standard is None or self.standard.proper
+
+    def _require_batches(self) -> None:
+        """Some twins integrate a table for each setting, and take no arrays."""
+        try:
+            self._twin_log_density(np.ones(2), self._formulas | {name: np.full(2, 0.5) for name in self._varying})
+        except (TypeError, ValueError):
+            fixed = [name for name in self._varying if name not in (self._shift, *self._stretch)]
+            raise PriorError(
+                f"truepost can't solve a prior in which {fixed[0]} of {self.declared.name} depends on another "
+                f"parameter, as in {self.declared}."
+            ) from None
+
+    def _arguments(self, lookup: Lookup) -> dict[str, Any]:
+        return {name: evaluate(own, lookup, np) for name, own in self._formulas.items()}
+
+    def placement(self, lookup: Lookup) -> tuple[Any, Any]:
+        """The shift and the stretch of `standard`."""
+        if not self._varying:
+            return 0.0, 1.0
+        given = self._arguments(lookup)
+        stretch = math.prod(given[name] ** power for name, power in self._stretch.items() if name in self._varying)
+        return given[self._shift] if self._shift else 0.0, stretch
+
+    def at(self, x: Array, lookup: Lookup) -> Array:
+        """The log density. The other parameters' values broadcast against `x`."""
+        if self.standard and not self._varying:
+            return self.standard.at(x)
+        with np.errstate(all="ignore"):
+            if self.standard:
+                shift, stretch = self.placement(lookup)
+                found = self.standard.at((x - shift) / stretch) - np.log(stretch)
+            else:
+                found = self._twin_log_density(x, self._arguments(lookup))
+        # Arguments are valid but for overflow, and for single points such as a scale of 0.
+        return np.where(found < np.inf, found, -np.inf)
+
+    def _twin_log_density(self, x: Array, given: dict[str, Any]) -> Array:
+        with np.errstate(all="ignore"):
+            if self.declared.name == "LogNormal":
+                spread = given["sigma"] if "sigma" in given else given["tau"] ** -0.5
+                z = (np.log(x) - given["mu"]) / spread
+                return np.asarray(-(z**2) / 2 - np.log(x * spread * math.sqrt(2 * math.pi)))
+            return np.asarray(twin_of(self.declared, given).logpdf(x))
+
+    def scattered(self, lookup: Lookup, count: int, rng: np.random.Generator) -> Array:
+        """Values from all over it, given as many of the other parameters'."""
+        with np.errstate(all="ignore"):
+            if self.standard:
+                shift, stretch = self.placement(lookup)
+                return np.asarray(shift + stretch * self.standard.scattered(count, rng))
+            given = self._arguments(lookup)
+            if self.declared.name == "LogNormal":
+                return np.asarray(np.exp(given["mu"] + rng.standard_normal(count)))
+            return np.asarray(twin_of(self.declared, given).ppf(rng.random(count)))
