@@ -13,12 +13,21 @@ from truepost.cases.families.counts import Binomial, Poisson
 from truepost.cases.families.hierarchical import Estimates
 from truepost.cases.families.normal import Summary
 from truepost.cases.families.regression import Regression
-from truepost.cases.families.textbook import Bioassay, CauchyLocation, ChangePoint, RobustMean, VaryingIntercepts
+from truepost.cases.families.textbook import (
+    Bioassay,
+    CauchyLocation,
+    ChangePoint,
+    OrderedMeans,
+    RobustMean,
+    Shares,
+    UnknownTotal,
+    VaryingIntercepts,
+)
 from truepost.cases.families.two_groups import TwoGroups
 from truepost.cases.family import Data
 
 SUITES = {
-    "quick": "Every family, in under a minute; the default",
+    "quick": "Every family, and an integer, a simplex and an ordered vector, in under a minute; the default",
     "full": "Every case that a healthy sampler should pass",
     "traps": "Cases on which a standard sampler is known to go wrong",
 }
@@ -145,6 +154,12 @@ _ENTRIES = (
     Entry("two-groups", "quick", _UNEQUAL, "Reference", "A difference in means under unequal variances"),
     Entry("regression", "quick", _regression(40, 2), _RIDGE, "Coefficients whose prior scales with sigma"),
     Entry("eight-schools", "quick", _SCHOOLS, _SCHOOLS_PRIOR, "A hierarchy, non-centred, with mass near tau = 0"),
+    Entry("unknown-total", "quick", _synthetic(UnknownTotal(np.array(5))), None,
+          "An integer parameter, with its mass against a bound that the data set"),
+    Entry("shares", "quick", _synthetic(Shares(np.array([12, 5, 0, 3]))), None,
+          "A simplex, one of whose categories is empty"),
+    Entry("ordered-means", "quick", _synthetic(OrderedMeans(np.array([0.0, 1.5, 1.0]))), None,
+          "An ordered vector, whose data are out of order"),
     Entry("zinc-jzs", "full", _ZINC, "JZS(m0=0, r=1)", "The Bayesian t test on ten rows"),
     Entry("tapwater-unit-information", "full", _TAPWATER, "UnitInformation(m0=35)",
           "A proper mean with an improper scale"),

@@ -131,8 +131,8 @@ class Term:
     def _starts_anywhere(self) -> bool:
         """Whether all values between fixed bounds have a density. If not, PyMC chooses where to start."""
         ends = (self.declared.arguments.get(str(end)) for end in self.declared.kind.support or ())
-        in_parts = self.declared.kind.parts or self.declared.name == "Interpolated"
-        return not (in_parts or any(isinstance(end, Expression) for end in ends))
+        has_gaps = self.declared.name in ("Mixture", "Interpolated")
+        return not (has_gaps or any(isinstance(end, Expression) for end in ends))
 
     def inside(self, guess: float, margin: float) -> float:
         """`guess`, moved to at least `margin` inside the prior's bounds."""

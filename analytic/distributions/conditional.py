@@ -6,9 +6,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
-from truepost.analytic.distributions.declared import in_usual_form, twin_of
+from truepost.analytic.distributions.base import MAX_SCORE
+from truepost.analytic.distributions.declared import in_usual_form, stretched, twin_of
 from truepost.analytic.distributions.priors import Density, density_of, mean_density_of
+from truepost.analytic.twins.univariate import Univariate, as_univariate
 from truepost.cases.errors import PriorError
 from truepost.cases.priors.arithmetic import LINE, Expression, evaluate
 from truepost.cases.priors.declaration import Distribution
@@ -65,7 +68,8 @@ class Conditional:
     def _require_batches(self) -> None:
         """Some twins integrate a table for each setting, and take no arrays."""
         try:
-            self._twin_log_density(np.ones(2), self._formulas | {name: np.full(2, 0.5) for name in self._varying})
+            with np.errstate(all="ignore"):
+                self._twin(self._formulas | {name: np.full(2, 0.5) for name in self._varying}).logpdf(np.ones(2))
         except (TypeError, ValueError):
             fixed = [name for name in self._varying if name not in (self._shift, *self._stretch)]
             raise PriorError(
@@ -93,25 +97,42 @@ class Conditional:
                 shift, stretch = self.placement(lookup)
                 found = self.standard.at((x - shift) / stretch) - np.log(stretch)
             else:
-                found = self._twin_log_density(x, self._arguments(lookup))
+                found = self._twin(self._arguments(lookup)).logpdf(x)
         # Arguments are valid but for overflow, and for single points such as a scale of 0.
         return np.where(found < np.inf, found, -np.inf)
 
-    def _twin_log_density(self, x: Array, given: dict[str, Any]) -> Array:
-        with np.errstate(all="ignore"):
-            if self.declared.name == "LogNormal":
-                spread = given["sigma"] if "sigma" in given else given["tau"] ** -0.5
-                z = (np.log(x) - given["mu"]) / spread
-                return np.asarray(-(z**2) / 2 - np.log(x * spread * math.sqrt(2 * math.pi)))
-            return np.asarray(twin_of(self.declared, given).logpdf(x))
+    def _twin(self, given: dict[str, Any]) -> Any:
+        if self.declared.name != "LogNormal":
+            return twin_of(self.declared, given)
+        # The table's twin takes only a single mu, which is the logarithm of a stretch.
+        return stretched(twin_of(self.declared, given | {"mu": 0.0}), 0.0, np.exp(given["mu"]))
+
+    def _given(self, lookup: Lookup) -> Univariate:
+        if self.standard:
+            return stretched(twin_of(self.fixed), *self.placement(lookup))
+        return as_univariate(self._twin(self._arguments(lookup)))
+
+    def landmarks(self, lookup: Lookup) -> Array:
+        """The ends of its support and the places where it has detail, along a last axis."""
+        if self.standard is None:
+            return np.concatenate(np.broadcast_arrays(*map(np.atleast_1d, self._given(lookup).support())), -1)
+        shift, stretch = self.placement(lookup)
+        ends = [end for end in self.standard.support if math.isfinite(end)]
+        around = [] if self.standard.surveyed or not self.proper else [-9, -3, -1, 0, 1, 3, 9]
+        marks = [*ends, *self.standard.landmarks, *(self.standard.origin + self.standard.width * np.array(around))]
+        return np.asarray(shift + stretch * np.array(marks))
+
+    def to_score(self, x: Array, lookup: Lookup) -> Array:
+        given = self._given(lookup)
+        below, above = given.cdf(x), given.sf(x)
+        return np.asarray(np.clip(np.where(below < above, ndtri(below), -ndtri(above)), -MAX_SCORE, MAX_SCORE))
+
+    def from_score(self, z: Array, lookup: Lookup) -> Array:
+        return self._given(lookup).from_score(z)
 
     def scattered(self, lookup: Lookup, count: int, rng: np.random.Generator) -> Array:
         """Values from all over it, given as many of the other parameters'."""
-        with np.errstate(all="ignore"):
-            if self.standard:
-                shift, stretch = self.placement(lookup)
-                return np.asarray(shift + stretch * self.standard.scattered(count, rng))
-            given = self._arguments(lookup)
-            if self.declared.name == "LogNormal":
-                return np.asarray(np.exp(given["mu"] + rng.standard_normal(count)))
-            return np.asarray(twin_of(self.declared, given).ppf(rng.random(count)))
+        if self.standard:
+            shift, stretch = self.placement(lookup)
+            return np.asarray(shift + stretch * self.standard.scattered(count, rng))
+        return self.from_score(1.5 * rng.standard_normal(count), lookup)

@@ -1,11 +1,12 @@
 """From a declared prior to its twin, and to the parameterisation that the closed forms are written in."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from truepost.analytic.twins.composite import Mixture, Truncated
+from truepost.analytic.twins.univariate import Formula, Univariate, as_univariate
 from truepost.cases.errors import PriorError
 from truepost.cases.parameters import SIGMA
 from truepost.cases.priors import distributions as kinds
@@ -19,8 +20,7 @@ def twin_of(declared: Distribution, arguments: Mapping[str, Any] | None = None) 
     given = dict(declared.arguments if arguments is None else arguments)
     if declared.kind.exact:
         return declared.kind.exact(**given)
-    # Slow to import, and the most common priors don't need them.
-    from truepost.analytic.twins.composite import Mixture, Truncated
+    # Slow to import, and the most common priors don't need it.
     from truepost.analytic.twins.table import TWINS
 
     match declared.name:
@@ -32,21 +32,20 @@ def twin_of(declared: Distribution, arguments: Mapping[str, Any] | None = None) 
         case "Truncated":
             return Truncated(twin_of(given["dist"]), given["lower"], given["upper"])
         case "Shifted":
-            return _shifted(twin_of(given["dist"]), given["loc"], given["scale"])
+            return stretched(twin_of(given["dist"]), given["loc"], given["scale"])
         case "Wald" if "alpha" in given:
             shift = given.pop("alpha")
-            return _shifted(twin_of(declared, given), shift, 1.0)
+            return stretched(twin_of(declared, given), shift, 1.0)
     return next(form for form in TWINS[declared.name] if form.defaults.keys() == given.keys()).function(**given)
 
 
-def _shifted(twin: Any, loc: Any, scale: float) -> Any:
-    from truepost.analytic.twins.univariate import Formula, as_univariate
-
-    base, mirrored = as_univariate(twin), scale < 0
+def stretched(twin: Any, loc: Any, scale: Any) -> Univariate:
+    """Of loc + scale·x. They may be arrays, if the scales are positive."""
+    base, mirrored = as_univariate(twin), bool(np.ndim(scale) == 0 and scale < 0)
     low, high = (loc + scale * end for end in base.support())
     return Formula(
         (high, low) if mirrored else (low, high),
-        lambda x: base.logpdf((x - loc) / scale) - math.log(abs(scale)),
+        lambda x: base.logpdf((x - loc) / scale) - np.log(np.abs(scale)),
         lambda x, upper: base.tail((x - loc) / scale, upper != mirrored),
         lambda tail, upper: loc + scale * base.quantile(tail, upper != mirrored),
     )

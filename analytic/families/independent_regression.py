@@ -16,6 +16,7 @@ import numpy as np
 from truepost.analytic.distributions.base import Marginal
 from truepost.analytic.distributions.declared import in_usual_form
 from truepost.analytic.distributions.special import LOG_ROOT_TWO_PI
+from truepost.analytic.families.chain_prior import ChainPrior
 from truepost.analytic.families.joint_prior import JointPrior
 from truepost.analytic.families.normal.routes import normal_prior
 from truepost.analytic.families.solved import FamilyDensity, SolvedPosterior
@@ -76,20 +77,15 @@ class _Model:
             own.built_in not in _QUADRATIC or label in parents or (own.dependent and own.name != "Normal")
             for label, own in zip(self.beta.entries, self.declared, strict=True)
         ]
-        before = FamilyDensity(
+        return FamilyDensity(
             self.parameters,
-            self.prior.log_density,
+            self.log_density,
             self.starts,
-            lambda point, names: (self.prior.log_density(point), [self._prior_slopes(point)]),
+            self.gradient,
             cost=40 + len(self.declared) * (6 + len(self.target) // 8),
             normalised=self.prior.proper,
             curved={"beta": np.array(curved)},
-        )
-        return replace(
-            before,
-            log_density=self.log_density,
-            gradient=self.gradient,
-            prior=lambda: SolvedPosterior(before) if self.dependent else _IndependentPrior(self),
+            prior=lambda: ChainPrior(self.prior) if self.dependent else _IndependentPrior(self),
             predictive=lambda posterior: self.predictive(),
             log_mass_at=self.log_mass_at,
         )
@@ -117,8 +113,8 @@ class _Model:
         return slopes
 
     def starts(self, count: int) -> Point:
-        estimates = {"beta": (self.fit, self.errors), "sigma": (self.spread, self.spread / math.sqrt(self.n))}
-        return self.prior.starts(count, estimates)
+        estimates = dict(zip(self.beta.entries, zip(self.fit, self.errors, strict=True), strict=True))
+        return self.prior.starts(count, estimates | {"sigma": (self.spread, self.spread / math.sqrt(self.n))})
 
     def predictive(self) -> Marginal | None:
         """A second solve, with the new y as one more parameter. It is Gaussian given the rest."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from truepost.analytic.distributions.conditional import Conditional, Lookup
-from truepost.cases.parameters import Domain, Parameter
+from truepost.cases.parameters import Domain, Parameter, trailing
 from truepost.cases.priors.arithmetic import raised
 from truepost.cases.priors.dependence import in_order
 from truepost.cases.priors.prior import Prior
@@ -21,7 +21,7 @@ class JointPrior:
     """
 
     def __init__(self, prior: Prior, location: Parameter, scale: Parameter) -> None:
-        self._scale, self.known = scale, prior.known.get(scale.name)
+        self.scale, self.known = scale, prior.known.get(scale.name)
         self._terms = {
             name: Conditional(prior[name], prior, "scale" if name in scale.forms else "mean")
             for name in in_order(prior.terms)
@@ -38,6 +38,16 @@ class JointPrior:
         for name in self._terms.keys() & scale.forms.keys():
             self.parameters.append(replace(scale, bounds=raised(self._terms[name].support, 1 / scale.forms[name])))
 
+    @cached_property
+    def entries(self) -> list[tuple[str, Conditional, float]]:
+        """Each entry's label, its prior, and the power of it that has the prior. Each follows those it depends on."""
+        labels = list(self.location.entries)
+        return [
+            (label, own, self.scale.forms.get(name, 1))
+            for name, own in self._terms.items()
+            for label in ([labels[at] for at in self._columns[name]] if name in self._columns else [self.scale.name])
+        ]
+
     @property
     def groups(self) -> list[tuple[Conditional, Array]]:
         """Each prior of the location, and the entries that it holds for."""
@@ -51,42 +61,41 @@ class JointPrior:
         """Gives values with a last axis of length 1, which broadcast against a group of entries."""
 
         def value(name: str) -> Array:
-            if name in self._scale.forms:
-                return np.asarray(point.get(self._scale.name, self.known))[..., None] ** self._scale.forms[name]
+            if name in self.scale.forms:
+                return np.asarray(
+                    np.asarray(point.get(self.scale.name, self.known))[..., None] ** self.scale.forms[name]
+                )
             return np.asarray(self._entries(point)[..., [list(self.location.entries).index(name)]])
 
         return value
 
+    def single_lookup(self, point: Point) -> Lookup:
+        return lambda name: self.lookup(point)(name)[..., 0]
+
+    @staticmethod
+    def log_term(prior: Conditional, power: float, x: Array, lookup: Lookup) -> Array:
+        """The log density of x, where a power of it has the prior."""
+        if power == 1:
+            return prior.at(x, lookup)
+        return np.asarray(prior.at(x**power, lookup) + np.log(abs(power)) + (power - 1) * np.log(x))
+
     def log_density(self, point: Point) -> Array:
         lookup, total = self.lookup(point), np.zeros(())
         for name, own in self._terms.items():
-            if name in self._columns:
-                total = total + own.at(self._entries(point)[..., self._columns[name]], lookup).sum(axis=-1)
-            else:
-                declared, power = lookup(name), self._scale.forms[name]
-                jacobian = np.log(abs(power)) + (power - 1) * np.log(lookup(self._scale.name)) if power != 1 else 0
-                total = total + (own.at(declared, lookup) + jacobian)[..., 0]
+            x = self._entries(point)[..., self._columns[name]] if name in self._columns else lookup(self.scale.name)
+            total = total + self.log_term(own, self.scale.forms.get(name, 1), x, lookup).sum(axis=-1)
         return total
 
-    def starts(self, count: int, estimates: Mapping[str, tuple[Any, Any]]) -> Point:
-        """The data's `estimates`, each a guess and its error, then in turn values from the prior and around those."""
-        rng, scale = np.random.default_rng(0), self._scale.name
-        entries = np.full((count, len(self.location.entries)), np.nan)
-        point = {self.location.name: entries if self.location.shape else entries[:, 0]}
-        point |= {} if self.known else {scale: np.full(count, np.nan)}
-
-        def column(values: Array, term: Conditional, estimate: Any, power: float = 1) -> None:
-            drawn = term.scattered(lambda name: self.lookup(point)(name)[..., 0], count, rng)
+    def starts(self, count: int, estimates: Mapping[str, tuple[float, float]]) -> Point:
+        """The data's `estimates`, each an entry's guess and its error, then in turn values from the prior and others
+        around those."""
+        rng, point = np.random.default_rng(0), {own.name: np.empty((count, *own.shape)) for own in self.parameters}
+        places = {label: (own, index) for own in self.parameters for label, index in own.entries.items()}
+        for label, term, power in self.entries:
+            (own, index), (guess, error) = places[label], estimates[label]
             with np.errstate(all="ignore"):
-                values[:] = drawn ** (1 / power)
-            values[::2] = estimate[0] + estimate[1] * np.append(0, rng.standard_normal(count)[2::2])
-
-        for name, own in self._terms.items():
-            if name not in self._columns:
-                column(point[scale], own, estimates[scale], self._scale.forms[name])
-            for at in self._columns.get(name, ()):
-                column(entries[:, at], own, [np.ravel(each)[at] for each in estimates[self.location.name]])
-        for own_values, parameter in zip(point.values(), self.parameters, strict=True):
-            low, high = parameter.limits.reshape(2, *parameter.shape)
-            own_values[~((low < own_values) & (own_values < high))] = np.nan
+                values = term.scattered(self.single_lookup(point), count, rng) ** (1 / power)
+            values[::2] = guess + error * np.append(0, rng.standard_normal(count)[2::2])
+            low, high = own.limits[:, index[0] if index else 0]
+            point[own.name][trailing(*index)] = np.where((low < values) & (values < high), values, np.nan)
         return point

@@ -1,4 +1,4 @@
-"""The textbook models' log densities, written out in NumPy for the general solver."""
+"""The textbook models' closed forms, or their log densities written out in NumPy for the general solver."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,15 +11,19 @@ from scipy import stats
 from scipy.special import gammaln, log_expit
 
 from truepost.analytic.distributions.mixture import Mixture
+from truepost.analytic.families.dirichlet import Dirichlet
 from truepost.analytic.families.solved import FamilyDensity, SolvedPosterior
-from truepost.analytic.posterior import Posterior
+from truepost.analytic.posterior import OneParameter, Posterior
 from truepost.analytic.quadrature.chebyshev import gauss_rule
 from truepost.cases.families.textbook import (
     Bioassay,
     CauchyLocation,
     ChangePoint,
+    OrderedMeans,
     RobustMean,
+    Shares,
     Textbook,
+    UnknownTotal,
     VaryingIntercepts,
 )
 from truepost.cases.parameters import SIGMA, Domain, Parameter
@@ -128,6 +132,35 @@ def cauchy_location(data: CauchyLocation, prior: Prior) -> Posterior:
         return np.asarray(-np.log(math.pi * (1 + (data.y - theta[:, None]) ** 2)).sum(axis=1))
 
     return _solved([Parameter("theta")], log_prior, log_likelihood, data)
+
+
+@posterior.register
+def unknown_total(data: UnknownTotal, prior: Prior) -> Posterior:
+    """The seen and the unseen are independent Poisson counts, with the means 9·0.6 and 9·0.4."""
+    return OneParameter(
+        "total",
+        stats.poisson(9 * 0.4, loc=int(data.y)),
+        log_evidence=float(stats.poisson.logpmf(data.y, 9 * 0.6)),
+        prior=OneParameter("total", stats.poisson(9)),
+    )
+
+
+@posterior.register
+def shares(data: Shares, prior: Prior) -> Posterior:
+    """The counts add to the Dirichlet's parameters."""
+    before = Dirichlet(np.full(len(data.y), 2.0))
+    after = Dirichlet(before.alpha + data.y, before)
+    orders = gammaln(data.y.sum() + 1) - gammaln(data.y + 1).sum()
+    after.log_evidence = float(orders + after.log_beta - before.log_beta)
+    return after
+
+
+@posterior.register
+def ordered_means(data: OrderedMeans, prior: Prior) -> Posterior:
+    def log_likelihood(mu: Array) -> Array:
+        return np.asarray(_normal(data.y, mu, 1).sum(axis=1))
+
+    return _solved([Parameter("mu", (len(data.y),), Domain.ORDERED)], None, log_likelihood, data)
 
 
 def _normal(x: Array, mean: Any, sd: Any) -> Array:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -97,6 +97,35 @@ class TwoGroupsPosterior(Posterior):
         }
 
 
+class SolvedGroupsPosterior(TwoGroupsPosterior):
+    """The solver's maps to and from scores are tables. Its own draws and normal scores make up for their error."""
+
+    @property
+    def walled(self) -> bool:  # type: ignore[override]
+        return any(group.walled for group in self.groups)
+
+    def normal_scores(self, point: Point, rng: np.random.Generator) -> Array:
+        scores = np.stack([group.normal_scores(own, rng) for group, own in self._split(point)], -1)
+        return scores.reshape(*scores.shape[:-2], 2 * len(self.names))
+
+    def sample(self, size: int | tuple[int, ...] = 1000, seed: Any = None) -> Point:
+        rng = np.random.default_rng(seed)
+        points = [group.sample(size, rng) for group in self.groups]
+        return {name: np.stack([point[name] for point in points], -1) for name in self.names}
+
+    def reconsidered(self, columns: Mapping[str, Array]) -> Posterior:
+        better = [
+            cast(
+                Posterior,
+                group.reconsidered(
+                    {name: columns[key] for name in self.names if (key := f"{name}[{label}]") in columns}
+                ),
+            )
+            for group, label in zip(self.groups, self.group_labels, strict=True)
+        ]
+        return self if better == list(self.groups) else type(self)(better, self.group_labels)
+
+
 class BehrensFisherPosterior(TwoGroupsPosterior):
     groups: Sequence[NormalGammaPosterior]
     _route = "adaptive quadrature"
@@ -145,5 +174,9 @@ class BehrensFisherPosterior(TwoGroupsPosterior):
 
 def two_groups_posterior(data: TwoGroups, prior: Prior) -> Posterior:
     groups = [normal_posterior(group, prior) for group in data.groups]
-    route = BehrensFisherPosterior if isinstance(groups[0], NormalGammaPosterior) else TwoGroupsPosterior
+    route: type[TwoGroupsPosterior] = TwoGroupsPosterior
+    if isinstance(groups[0], NormalGammaPosterior):
+        route = BehrensFisherPosterior
+    elif type(groups[0]).normal_scores is not Posterior.normal_scores:
+        route = SolvedGroupsPosterior
     return route(groups, data.names)

@@ -112,3 +112,52 @@ class CauchyLocation(Textbook):
 
     def simulate(self, truth: Point, rng: np.random.Generator) -> "CauchyLocation":
         return replace(self, y=truth["theta"] + rng.standard_cauchy(len(self.y)))
+
+
+@dataclass(frozen=True, eq=False)
+class UnknownTotal(Textbook):
+    """Of an unknown number of animals, `y` were seen."""
+
+    y: Array
+
+    likelihood = "seen ~ Binomial(total, 0.6)"
+    priors = ("total ~ Poisson(9)",)
+    slow_to_sample = True
+
+    def describe(self) -> str:
+        return f"{self.y} seen"
+
+    def observations(self) -> None:
+        return None
+
+    def simulate(self, truth: Point, rng: np.random.Generator) -> "UnknownTotal":
+        return replace(self, y=np.array(rng.binomial(int(truth["total"]), 0.6)))
+
+
+@dataclass(frozen=True, eq=False)
+class Shares(Textbook):
+    """A count for each category."""
+
+    y: Array
+
+    likelihood = "y ~ Multinomial(n, p)"
+    priors = ("p ~ Dirichlet(2, ..., 2)",)
+
+    def describe(self) -> str:
+        return f"{self.y.sum()} items in {len(self.y)} categories"
+
+    def observations(self) -> None:
+        return None
+
+    def simulate(self, truth: Point, rng: np.random.Generator) -> "Shares":
+        return replace(self, y=rng.multinomial(self.y.sum(), truth["p"]))
+
+
+@dataclass(frozen=True, eq=False)
+class OrderedMeans(Textbook):
+    """One measurement of each of some means that are known to increase."""
+
+    y: Array
+
+    likelihood = "y[j] ~ Normal(mu[j], 1)"
+    priors = ("mu ~ Flat, in increasing order",)

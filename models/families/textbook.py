@@ -10,8 +10,11 @@ from truepost.cases.families.textbook import (
     Bioassay,
     CauchyLocation,
     ChangePoint,
+    OrderedMeans,
     RobustMean,
+    Shares,
     Textbook,
+    UnknownTotal,
     VaryingIntercepts,
 )
 from truepost.cases.priors.prior import Prior
@@ -47,12 +50,31 @@ def cauchy_location(given: SimpleNamespace, data: CauchyLocation) -> None:
     pm.Cauchy("y", theta, 1, observed=given.y)
 
 
+def unknown_total(given: SimpleNamespace, data: UnknownTotal) -> None:
+    seen = given.y.astype("int64")
+    pm.Binomial("seen", pm.Poisson("total", 9, initval=seen + 4), 0.6, observed=seen)
+
+
+def shares(given: SimpleNamespace, data: Shares) -> None:
+    y = given.y.astype("int64")
+    pm.Multinomial("y", y.sum(), pm.Dirichlet("p", np.full(len(data.y), 2.0)), observed=y)
+
+
+def ordered_means(given: SimpleNamespace, data: OrderedMeans) -> None:
+    size = len(data.y)
+    mu = pm.Flat("mu", shape=size, transform=pm.distributions.transforms.ordered, initval=np.linspace(-1, 1, size))
+    pm.Normal("y", mu, 1, observed=given.y)
+
+
 _MODELS: dict[type[Textbook], Callable[..., None]] = {
     Bioassay: bioassay,
     RobustMean: robust_mean,
     ChangePoint: change_point,
     VaryingIntercepts: varying_intercepts,
     CauchyLocation: cauchy_location,
+    UnknownTotal: unknown_total,
+    Shares: shares,
+    OrderedMeans: ordered_means,
 }
 
 

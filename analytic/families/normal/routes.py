@@ -1,6 +1,10 @@
 """Picks the exact route for a normal sample: a closed form where there is one, otherwise quadrature."""
 
-from truepost.analytic.distributions.declared import in_usual_form
+import math
+
+import numpy as np
+
+from truepost.analytic.distributions.declared import in_usual_form, twin_of
 from truepost.analytic.distributions.priors import BUILT_IN, mean_density_of
 from truepost.analytic.families.normal.general import AnyMeanPosterior
 from truepost.analytic.families.normal.general_prior import AnyMeanPrior
@@ -29,12 +33,26 @@ def normal_posterior(summary: Summary, prior: Prior) -> Posterior:
 
 
 def _of_terms(data: SufficientStatistics, prior: Prior) -> Posterior:
+    mean, scale = prior["mu"], prior[prior.of_scale(SIGMA)[0]]
+    if not (prior.dependent or mean.name == "HalfFlat" or _has_pole(mean, True) or _has_pole(scale, False)):
+        return _on_the_grid(data, prior)
+    from truepost.analytic.families.normal.solved import solved_posterior
+
+    return solved_posterior(data, prior)
+
+
+def _has_pole(own: Distribution, at_zero_too: bool) -> bool:
+    """The grid follows a density that is infinite only at a scale's 0."""
+    if own.parents or own.built_in in (None, "Known") or (own.built_in in BUILT_IN and own.name != "Gamma"):
+        return False
+    ends = np.array([end for end in own.support() or () if math.isfinite(end) and (end or at_zero_too)])
+    with np.errstate(all="ignore"):
+        return bool(ends.size and (twin_of(own).logpdf(ends) == np.inf).any())
+
+
+def _on_the_grid(data: SufficientStatistics, prior: Prior) -> Posterior:
     name, power = prior.of_scale(SIGMA)
     mean, scale = prior["mu"], prior[name]
-    if prior.dependent or mean.name == "HalfFlat":
-        from truepost.analytic.families.normal.solved import solved_posterior
-
-        return solved_posterior(data, prior)
     if scale.name == "Known":
         from truepost.analytic.families.normal.known_sigma import known_sigma_posterior
 

@@ -1,10 +1,10 @@
-"""A normal sample under priors that depend on each other, by the general solver."""
+"""A normal sample under priors that depend on each other or that the grid can't follow, by the general solver."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
+from truepost.analytic.families.chain_prior import ChainPrior
 from truepost.analytic.families.joint_prior import JointPrior
 from truepost.analytic.families.normal.likelihood import SufficientStatistics
 from truepost.analytic.families.solved import FamilyDensity, SolvedPosterior, normal_predictive
@@ -26,20 +26,13 @@ def solved_posterior(data: SufficientStatistics, declared: Prior) -> Posterior:
         at_mean = data.log_likelihood_at(anchor) + data.log_likelihood(np.log(sigma / anchor), anchor)
         return np.asarray(at_mean - data.n / 2 * ((point["mu"] - data.mean) / sigma) ** 2)
 
-    before = FamilyDensity(
+    joint: FamilyDensity = FamilyDensity(
         prior.parameters,
-        prior.log_density,
+        lambda point: prior.log_density(point) + log_likelihood(point),
         lambda count: prior.starts(count, estimates),
         cost=30,
         normalised=prior.proper,
+        prior=lambda: ChainPrior(prior),
+        predictive=lambda _: normal_predictive(joint, lambda point: point["mu"], sigma_of),
     )
-    after = replace(before, log_density=lambda point: prior.log_density(point) + log_likelihood(point))
-    posterior = SolvedPosterior(
-        replace(
-            after,
-            prior=lambda: SolvedPosterior(before),
-            predictive=lambda _: normal_predictive(after, lambda point: point["mu"], sigma_of),
-        )
-    )
-    posterior.observations = data.n
-    return posterior
+    return SolvedPosterior(joint)
