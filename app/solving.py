@@ -73,6 +73,10 @@ class _SolvedPrior:
     def support(self) -> tuple[float, float]:
         return self.written.support
 
+    @property
+    def probability_error(self) -> float:
+        return _solved_prior(self.written).error_bound
+
     def logpdf(self, x: Array) -> Array:
         return _solved_prior(self.written).logpdf({"x": x})
 

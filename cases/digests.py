@@ -83,6 +83,11 @@ def _parts(item: Any) -> Iterator[Any]:
         yield item.fget
     elif isinstance(item, staticmethod | classmethod) or (callable(item) and hasattr(item, "__wrapped__")):
         yield item.__wrapped__
+    elif hasattr(kind, "content_hash"):
+        # It was taken when the object was made, since using the object changes it.
+        yield item.content_hash
+    elif isinstance(item, np.ufunc) and getattr(np, item.__name__, None) is item:
+        yield item.__name__
     elif kind is np.ndarray:
         yield from (str(item.dtype), item.shape, item.tolist() if item.dtype.hasobject else item.tobytes())
     elif kind in (list, tuple):
@@ -99,7 +104,7 @@ def _parts(item: Any) -> Iterator[Any]:
         yield "global"
     elif any(own.__module__ == "scipy.stats._distribution_infrastructure" for own in kind.__mro__):
         # These remember what they have been asked.
-        yield from (kind, {name: own for name, own in vars(item).items() if not name.endswith("_cache")})
+        yield from (kind, {name: own for name, own in vars(item).items() if not name.endswith(("_cache", "_methods"))})
     else:
         reduced = item.__reduce_ex__(4)
         yield from (list(part) if isinstance(part, Iterator) else part for part in reduced)

@@ -1,13 +1,13 @@
-"""A prior that truepost lacks. Use it with --plugin, `plugins` in a study file, or an import."""
+"""A prior that PyMC has no name for: 1/x is Weibull. It is written twice, once for each witness."""
 
 import pymc as pm
 from scipy import stats
 
 import truepost as tp
 
-Weibull = tp.register_distribution(
-    "Weibull",
-    exact=lambda alpha, beta: stats.weibull_min(alpha, scale=beta),
-    pymc=lambda name, alpha, beta: pm.Weibull(name, alpha=alpha, beta=beta),
-    positive=["alpha", "beta"],
+InverseWeibull = tp.register_distribution(
+    "InverseWeibull",
+    exact=lambda alpha, scale: stats.invweibull(alpha, scale=scale),
+    pymc=lambda name, alpha, scale: pm.Deterministic(name, scale / pm.Weibull(f"{name}_inverse", alpha, 1)),
+    positive=["alpha", "scale"],
 )

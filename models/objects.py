@@ -37,7 +37,7 @@ _INPUTS: dict[str, Callable[..., Distribution]] = {
     "Triangular": lambda lower, c, upper: d.Triangular(lower, upper, c),
     "Wald": lambda mu, lam, alpha: d.Wald(mu, lam, alpha=alpha),
 }
-_SIZES = np.geomspace(1e-12, 1e12, 2401)
+_SIZES, _SHARES = np.geomspace(1e-12, 1e12, 2401), np.linspace(0.01, 0.99, 15)
 
 
 class _NoTwinError(Exception):
@@ -104,7 +104,7 @@ def _plain(node: Any, at: int | None = None, count: int = 1) -> Distribution:
     op = node.op
     classes = (name for name in _OURS if type(op) is getattr(getattr(pm, name), "rv_type", None))
     name = next(classes, "LogitNormal" if type(op).__name__ == "LogitNormal" else None)
-    if name is None or (at is not None and name == "Interpolated"):
+    if name is None or (at is not None and name in ("Interpolated", "LogitNormal")):
         raise _NoTwinError
     given = list(map(_value, op.dist_params(node)))
     given = given if at is None else [np.broadcast_to(own, count)[at] for own in given]
@@ -115,7 +115,7 @@ def _plain(node: Any, at: int | None = None, count: int = 1) -> Distribution:
     if not all(np.allclose(a, b, rtol=1e-12, atol=0) for a, b in zip(given, inputs, strict=True)):
         raise _NoTwinError
     # Anyone may give a CustomDist this name.
-    if name == "LogitNormal" and _contents(_log_density(again)[1]) != _contents(_log_density(node.op(*node.inputs))[1]):
+    if name == "LogitNormal" and not np.allclose(_batched(again)(_SHARES), _batched(node.default_output())(_SHARES)):
         raise _NoTwinError
     return found
 
@@ -164,6 +164,10 @@ class Untwinned:
         below, above = (not (at(own) > -np.inf).any() for own in (-_SIZES, 1 + _SIZES))
         support = 0.0 if below else -math.inf, 1.0 if below and above else math.inf
         return cls(dist, f"{_name(dist)} #{_contents(logp)[:12]}", support)
+
+    @property
+    def content_hash(self) -> str:
+        return self.text
 
     def __call__(self, name: str) -> Any:
         tried = self._starts(11)

@@ -1,6 +1,7 @@
 """One test for every registered distribution and every family, the examples' included."""
 
 import runpy
+from importlib.util import find_spec
 
 import domains
 import numpy as np
@@ -11,24 +12,38 @@ from support import EXAMPLES, density_of
 import truepost as tp
 from truepost.analytic.automatic.posterior import AutomaticPosterior
 from truepost.cases.family import FAMILIES
-from truepost.cases.priors.distributions import KINDS
+from truepost.cases.priors.distributions import KINDS, RESERVED
 from truepost.catalogue import ENTRIES
 
 DATA = tp.Summary(6, 3.0, 1.5)
 # Arguments by name, so that a new distribution needs no entry here.
-ARGUMENTS = {"lower": 0.5, "upper": 9.0, "nu": 5.0, "mu": 0.7, "v0": 5.0, "m0": 1.0}
+ARGUMENTS = {"lower": 0.5, "upper": 9.0, "nu": 5.0, "mu": 0.7, "v0": 5.0, "m0": 1.0, "c": 0.6, "q": 0.3}
+ARGUMENTS |= {"w": [0.4, 0.6], "dist": tp.Beta(2, 3), "comp_dists": [tp.Beta(2, 3), tp.Kumaraswamy(4, 2)]}
+ARGUMENTS |= {"x_points": [0.1, 0.3, 0.9], "pdf_points": [1, 3, 2]}
+# As priors of a mean, these take the route of any twin.
+FOR_SCALES = (
+    "HalfNormal",
+    "HalfCauchy",
+    "HalfStudentT",
+    "Exponential",
+    "LogNormal",
+    "Gamma",
+    "InverseGamma",
+    "HalfFlat",
+)
 
 
-def declared(kind):
-    return kind(**{name: ARGUMENTS.get(name, 1.3 + 0.9 * at) for at, name in enumerate(kind.parameters)})
+def declared(kind, form):
+    given = {name: ARGUMENTS.get(name, 1.3 + 0.9 * at) for at, name in enumerate(form)}
+    return kind(**given | ({"sigma": 0.2} if kind.name == "Beta" and "sigma" in given else {}))
 
 
-def cases_of(kind):
-    prior = declared(kind)
+def cases_of(kind, form):
+    prior = declared(kind, form)
     if "mean" in kind.roles:
         yield "mu", tp.Case(DATA, {"mu": prior, "sigma": tp.HalfNormal(3)})
         yield "mu-known-sigma", tp.Case(DATA, {"mu": prior, "sigma": 2})
-    if kind.spread:
+    if kind.spread in form:
         scaled = kind(**{**prior.arguments, kind.spread: 0.8 * tp.sigma})
         yield "mu-per-sigma", tp.Case(DATA, {"mu": scaled, "sigma": tp.Exponential(1)})
     if "scale" in kind.roles:
@@ -44,8 +59,12 @@ def cases_of(kind):
         regression = tp.Regression([0, 1, 2, 3, 4, 5], [1, 2, 2, 5, 4, 7])
         yield "joint", tp.Case(regression if kind.vectors else DATA, prior)
     if "probability" in kind.roles:
-        within = {name: value for name, value in {"lower": 0.1, "upper": 0.8}.items() if name in kind.parameters}
-        if kind.exact is None:
+        within = {
+            name: value
+            for name, value in {"lower": 0.1, "upper": 0.8, "loc": 0.1, "scale": 0.5}.items()
+            if name in form
+        }
+        if kind.exact is None and kind.name not in ("Pareto", "Wald"):
             yield "p", tp.Case(tp.Binomial(3, 10), {"p": kind(**{**prior.arguments, **within})})
     if "known" in kind.roles:
         yield "known", tp.Case(DATA, {"mu": tp.Normal(1, 2), "sigma2": prior})
@@ -55,14 +74,19 @@ def all_cases():
     kinds, families = dict(KINDS), dict(FAMILIES)
     runpy.run_path(str(EXAMPLES / "weibull_prior.py"))
     waiting = runpy.run_path(str(EXAMPLES / "waiting_times.py"))["WaitingTimes"]
-    found = {f"{name}-{role}": case for name, kind in KINDS.items() for role, case in cases_of(kind)}
+    found = {
+        f"{name}-{role}{f'-form{at}' * bool(at)}": case
+        for name, kind in KINDS.items()
+        for at, form in enumerate(kind.forms)
+        for role, case in cases_of(kind, form)
+    }
     assert {name.split("-")[0] for name in found} == set(KINDS)
     found |= {name: tp.load_case(name) for name in ENTRIES}
     groups, rows = tp.load_case("two-groups-small").data, tp.load_case("regression-reference").data
     found["groups-jzs"] = tp.Case(groups, "JZS(m0=4)")
     found["groups-known"] = tp.Case(groups, "mu ~ Laplace(4, 1); sigma = 2")
-    found["groups-registered"] = tp.Case(groups, "mu ~ Weibull(2, 4); phi ~ Weibull(2, 1)")
-    found["rows-known"] = tp.Case(rows, "beta ~ Normal(0, 2); beta[x2] ~ Weibull(2, 1); sigma2 = 2")
+    found["groups-registered"] = tp.Case(groups, "mu ~ InverseWeibull(5, 4); phi ~ InverseWeibull(5, 1)")
+    found["rows-known"] = tp.Case(rows, "beta ~ Normal(0, 2); beta[x2] ~ InverseWeibull(5, 1); sigma2 = 2")
     found["rows-per-sigma"] = tp.Case(rows, "beta ~ Normal(0, 2 * sigma); beta[x1] ~ Cauchy(0, 1); phi ~ Gamma(2, 2)")
     found["waiting"] = tp.Case(waiting([3.0, 1.2, 8.0]), "rate ~ Gamma(2, 10)")
     assert {case.data.family for case in found.values()} == {
@@ -87,7 +111,15 @@ def test_infinite_mass_at_no_spread_is_refused(case):
         tp.exact(case)
 
 
-@pytest.mark.parametrize("name", CASES)
+def marked(name):
+    kind, _, role = name.partition("-")
+    new_role = (kind in FOR_SCALES and role.startswith("mu")) or (kind == "Beta" and role != "p")
+    slow = (kind in KINDS and kind not in RESERVED) or "-form" in name or new_role
+    absent = pytest.mark.skipif(kind == "PolyaGamma" and not find_spec("polyagamma"), reason="PyMC needs polyagamma")
+    return pytest.param(name, marks=[absent, *[pytest.mark.slow] * slow])
+
+
+@pytest.mark.parametrize("name", list(map(marked, CASES)))
 def test_conformance(name):
     case = CASES[name]
     posterior, rng = tp.exact(case), np.random.default_rng(1)
@@ -146,13 +178,15 @@ def test_conformance(name):
     assert density.agrees, density.explanation
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.data is DATA and "-mu" in name][::2])
+@pytest.mark.parametrize(
+    "name", [marked(name) for name, case in CASES.items() if case.data is DATA and "-mu" in name][::2]
+)
 def test_evidence_is_the_constant_between_pymc_and_the_exact_density(name):
     KINDS[CASES[name].prior["mu"].name] = CASES[name].prior["mu"].kind
     case = CASES[name].with_data([1.0, 2.5, 4.0, 3.5])
     posterior = tp.exact(case)
     constant = density_of(case, posterior=posterior).log_normaliser
-    if case.prior["mu"].name == "Flat":
+    if case.prior["mu"].name in ("Flat", "HalfFlat"):
         assert posterior.log_evidence is None
     else:
         assert posterior.log_evidence == pytest.approx(constant, abs=1e-7)

@@ -4,7 +4,8 @@ Given them, θ_j ~ Normal(μ + b_j·(y_j − μ), variance τ²·(1 − b_j)), w
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -40,11 +41,40 @@ def solved_posterior(data: Estimates, declared: Prior) -> Posterior:
         lambda count: prior.starts(count, estimates),
         cost=30 + 4 * size,
         normalised=prior.proper,
-        # A normal μ is then integrated out as a Gaussian block, which spares the funnel at small τ.
-        curved={"tau": np.array(True)} if declared["mu"].name == "Normal" and declared["mu"].parents else {},
         prior=lambda: ChainPrior(prior),
     )
+    if declared["mu"].built_in == "Normal" and declared["mu"].parents:
+        return SolvedPosterior(_with_a_block(data, declared, prior, top))
     return _Solved(data, declared, prior, SolvedPosterior(top))
+
+
+def _with_a_block(data: Estimates, declared: Prior, prior: JointPrior, top: FamilyDensity) -> FamilyDensity:
+    """Where μ is normal given τ, it is one Gaussian block with θ."""
+    before = _Hierarchy(data, declared, ChainPrior(prior), np.full(len(data.y), np.inf))
+
+    def log_density(at: Point) -> Array:
+        of_theta = _normal(at["theta"], at["mu"][..., None], at["tau"][..., None])
+        return np.asarray(prior.log_density(at) + of_theta + _normal(data.y, at["theta"], data.se))
+
+    def gradient(at: Point, names: Sequence[str]) -> tuple[Array, list[Array]]:
+        [(term, _)], pull = prior.groups, (at["mu"][..., None] - at["theta"]) / at["tau"][..., None] ** 2
+        shift, stretch = term.placement(prior.single_lookup(at))
+        of_mu = (shift - at["mu"]) / (stretch * term.fixed.sigma) ** 2 - pull.sum(axis=-1)
+        slopes = {"mu": of_mu, "theta": pull + (data.y - at["theta"]) / data.se**2}
+        return log_density(at), [slopes[name] for name in names]
+
+    def starts(count: int) -> Point:
+        return before.with_theta(top.starts(count), np.random.default_rng(1).standard_normal((count, len(data.y))))
+
+    return replace(
+        top,
+        parameters=before.parameters,
+        log_density=log_density,
+        gradient=gradient,
+        starts=starts,
+        curved={"tau": np.array(True)},
+        prior=lambda: before,
+    )
 
 
 class _Hierarchy(Posterior):
@@ -99,16 +129,16 @@ class _Hierarchy(Posterior):
     def normal_scores(self, point: Point, rng: np.random.Generator) -> Array:
         return self._with_scores(self.top.normal_scores(point, rng), point)
 
-    def _with_theta(self, at: Point, scores: Array) -> Point:
+    def with_theta(self, at: Point, scores: Array) -> Point:
         means, sds = self._given(at)
         return {**at, "theta": means + sds * scores}
 
     def from_scores(self, scores: Array) -> Point:
-        return self._with_theta(self.top.from_scores(scores[..., :2]), scores[..., 2:])
+        return self.with_theta(self.top.from_scores(scores[..., :2]), scores[..., 2:])
 
     def sample(self, size: int | tuple[int, ...] = 1000, seed: Any = None) -> Point:
         at = self.top.sample(size, rng := np.random.default_rng(seed))
-        return self._with_theta(at, rng.standard_normal((*at["mu"].shape, len(self._se))))
+        return self.with_theta(at, rng.standard_normal((*at["mu"].shape, len(self._se))))
 
 
 class _Solved(_Hierarchy):

@@ -69,6 +69,8 @@ class Survey:
 
     def __init__(self, name: str, frozen: Any, levels: Array, quantiles: Array, median: float, spread: float) -> None:
         self._name, self._frozen, self._median, self._spread = name, frozen, median, spread
+        # Of the probabilities of its quantiles, where those are themselves computed.
+        self._blur = float(getattr(frozen, "probability_error", 0))
         self._low, self._high = map(float, frozen.support())
         with np.errstate(all="ignore"):
             self._ends = np.array([self._end(self._low, -1), self._end(self._high, 1)])
@@ -97,7 +99,7 @@ class Survey:
             lacking = abs(1 - mass.sum())
             complete = lacking <= MIN_MASS + doubt.sum()
             # A quantile is rounded too. A shortfall spread thinly over all intervals is no spike.
-            moved = np.pad(4 * _EPSILON * np.abs(cuts) * np.exp(self._logs(cuts)), 1)
+            moved = np.pad(4 * _EPSILON * np.abs(cuts) * np.exp(self._logs(cuts)) + self._blur, 1)
             allowed = np.maximum(MIN_MASS + doubt + moved[1:] + moved[:-1], lacking / 200)
             excess = np.abs(np.diff(p) - mass) / allowed
             # With all the mass found, a mismatch is mostly an inexact ppf, and gets little effort.

@@ -175,7 +175,11 @@ class Distribution:
             case ("Rice", {"nu": value}) | ("Rice", {"b": value}) | ("Wald", {"alpha": value}):
                 yield value, False, f"{'alpha' if 'alpha' in given else 'nu and b'} can't be negative"
             case "Interpolated", {"x_points": x, "pdf_points": heights}:
-                yield float(np.size(x) == np.size(heights) > 1), True, "It takes two lists of one length, at least 2"
+                yield (
+                    float(isinstance(x, tuple) and len(x) == np.size(heights) > 1),
+                    True,
+                    "It takes two lists of one length, at least 2",
+                )
                 yield min(b - a for a, b in pairwise(x)), True, "x_points must increase"
                 yield min(heights) if max(heights) else -1.0, False, "pdf_points can't be negative, or all 0"
             case "Mixture" | "NormalMixture", {"w": w}:

@@ -72,6 +72,7 @@ class Frozen:
     """Any of these objects, with the methods of SciPy's frozen distributions. Calling it gives itself."""
 
     source: Any
+    content_hash: str = ""
 
     def __call__(self) -> "Frozen":
         return self
@@ -81,7 +82,10 @@ class Frozen:
         return float(low), float(high)
 
     def logpdf(self, x: Array) -> Array:
-        return np.asarray(self.source.logpdf(np.asarray(x, float)), float)
+        with np.errstate(all="ignore"):
+            found = np.asarray(self.source.logpdf(np.asarray(x, float)), float)
+        # A change of variables overflows far out. Any mass that this hid, the survey would miss and refuse.
+        return np.where(found < np.inf, found, -np.inf)
 
     def ppf(self, p: Array) -> Array:
         return np.asarray((self.source.ppf if hasattr(self.source, "ppf") else self.source.icdf)(p), float)
@@ -103,8 +107,8 @@ def read_object(value: Any) -> Distribution | None:
         named = _from_preliz(value) if _library(value) == "preliz" else _from_scipy(value)
     except (_UnnamedError, PriorError):
         # PreliZ changes its objects in place, as when it fits them.
-        kind = DistributionType(_text(value, points), (), d.ANY, support=None, exact=Frozen(copy.deepcopy(value)))
-        return kind()
+        text = _text(value, points)
+        return DistributionType(text, (), d.ANY, support=None, exact=Frozen(copy.deepcopy(value), text))()
     return replace(named, readings=tuple(zip(points.tolist(), logs.tolist(), strict=True)))
 
 
@@ -215,6 +219,7 @@ def _text(value: Any, quantiles: Array) -> str:
         return f"scipy.stats.{name}({', '.join(f'{key}={shortest(own)}' for key, own in _arguments(value).items())})"
     own = getattr(value, "dist", value) if type(value).__name__ == "rv_continuous_frozen" else value
     words = type(own).__name__ if " at 0x" in str(own) else str(own)
-    words = " ".join(words.split()).replace(";", ",")
+    words = " ".join(words.split()).replace(";", ",").replace("( ", "(").replace("[ ", "[")
+    words = words.replace(", ]", "]").replace(", )", ")")
     words = words if len(words) <= 120 else f"{words[:117]}..."
     return f"{words} #{deep_digest((value, [f'{x:.8g}' for x in quantiles]))[:12]}"

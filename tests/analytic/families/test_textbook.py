@@ -123,3 +123,22 @@ def test_the_solver_reproduces_each_case_from_its_pymc_model(name):
             assert [found.mean(), found.std()] == pytest.approx(
                 [expected.mean(), expected.std()], abs=bound * expected.std()
             ), label
+
+
+def test_the_unknown_total_by_its_sum():
+    posterior, totals = tp.exact("unknown-total"), np.arange(5, 90)
+    masses = stats.poisson.pmf(totals, 9) * stats.binom.pmf(5, totals, 0.6)
+    np.testing.assert_allclose(posterior["total"].pdf(totals), masses / masses.sum(), atol=1e-14)
+    assert posterior.log_evidence == pytest.approx(np.log(masses.sum()), abs=1e-12)
+
+
+def test_the_shares_by_scipys_dirichlet_multinomial():
+    posterior, y = tp.exact("shares"), tp.load_case("shares").data.y
+    assert posterior.log_evidence == pytest.approx(stats.dirichlet_multinomial.logpmf(y, [2] * 4, y.sum()), abs=1e-12)
+    assert [posterior[f"p[{at}]"].var() for at in range(4)] == pytest.approx(stats.dirichlet(y + 2).var(), rel=1e-12)
+
+
+def test_the_middle_of_the_ordered_means_by_one_integral():
+    posterior, x = tp.exact("ordered-means"), np.linspace(-9, 11, 401)
+    weights = stats.norm.cdf(x, 0) * stats.norm.pdf(x, 1.5) * stats.norm.sf(x, 1)
+    assert posterior["mu[1]"].mean() == pytest.approx(weights @ x / weights.sum(), abs=posterior.error_bound)
