@@ -86,7 +86,7 @@ def _parts(item: Any) -> Iterator[Any]:
     elif hasattr(kind, "content_hash"):
         # It was taken when the object was made, since using the object changes it.
         yield item.content_hash
-    elif isinstance(item, np.ufunc) and getattr(np, item.__name__, None) is item:
+    elif kind is np.ufunc and hasattr(np, item.__name__):
         yield item.__name__
     elif kind is np.ndarray:
         yield from (str(item.dtype), item.shape, item.tolist() if item.dtype.hasobject else item.tobytes())

@@ -121,11 +121,12 @@ class CompiledModel:
         widened: dict[Any, Any] = {}
         for variable in filter(self._prediction_inputs.__contains__, self.model.free_RVs):
             if widened.keys() & set(pytensor.graph.ancestors([variable])):
-                # PyTensor can't widen a variable that has a size. In our models its parameters give the same one.
-                node = variable.owner
-                if variable.ndim:
-                    node = node.op.make_node(node.op.rng_param(node), None, *node.op.dist_params(node))
-                widened[variable] = vectorize_graph(node.default_output(), widened)
+                # PyTensor can't widen a variable that has a size, or is made of others, so it is drawn anew.
+                op, shape = variable.owner.op, self._shapes[self.model.rvs_to_values[variable]]
+                narrow = [pt.atleast_Nd(own, n=len(shape)) for own in op.dist_params(variable.owner)]
+                widened[variable] = getattr(op, "rebuild_rv", op)(
+                    *vectorize_graph(narrow, widened), size=(draws, *shape)
+                )
             else:
                 widened[variable] = change_dist_size(variable, (draws,), expand=True)
         return np.asarray(pm.draw(vectorize_graph(self.new_observation, widened), random_seed=seed, mode=NUMPY))

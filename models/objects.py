@@ -23,8 +23,8 @@ from truepost.cases.validation import Array
 from truepost.models.batching import NUMPY, as_sampled, batched
 from truepost.models.declared import bounded_by
 
-# Taken before a user can register one of these names.
-_OURS = {name: kind for name, kind in d.KINDS.items() if hasattr(pm, name) and not kind.parts and not kind.exact}
+# Not from the registry, in which a user's distribution may have taken one of these names.
+_OURS = {name: getattr(d, name) for name in pm.distributions.continuous.__all__ if hasattr(d, name)}
 # What a random variable's inputs are, where they are not the usual arguments in their order.
 _INPUTS: dict[str, Callable[..., Distribution]] = {
     "AsymmetricLaplace": lambda b, kappa, mu: d.AsymmetricLaplace(kappa, mu, b),

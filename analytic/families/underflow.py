@@ -13,6 +13,7 @@ from truepost.analytic.distributions.priors import BUILT_IN
 from truepost.analytic.posterior import Posterior
 from truepost.cases.errors import AccuracyError
 from truepost.cases.parameters import SIGMA, TAU
+from truepost.cases.priors.arithmetic import evaluate
 from truepost.cases.priors.prior import Prior
 
 # Doubles lose digits from e⁻⁷⁰⁸ and end at e⁻⁷⁴⁵. A change of units moves both.
@@ -22,14 +23,23 @@ _TAIL = 1e-9
 
 def without_underflow(posterior: Posterior, prior: Prior, estimates: Mapping[str, float]) -> Posterior:
     """`estimates` are where the data alone put each entry, by label."""
+
+    def median(name: str) -> float:
+        return (
+            prior.known["sigma"] ** SIGMA.forms[name]
+            if prior.known and name in SIGMA.forms
+            else posterior[name].median()
+        )
+
     for label, estimate in estimates.items():
         forms = {"sigma": SIGMA.forms, "tau": TAU.forms}.get(label) or {label: 1, label.partition("[")[0]: 1}
         name = next(name for name in forms if name in prior.terms)
         own = prior[name]
-        if own.parents or own.built_in in (*BUILT_IN, "Known", "Beta"):
+        if own.built_in in (*BUILT_IN, "Known", "Beta"):
             continue
         with np.errstate(all="ignore"):
-            twin, marginal = twin_of(own), posterior[label]
+            given = {key: evaluate(value, median, np) for key, value in own.formulas.items()}
+            twin, marginal = twin_of(own, given), posterior[label]
             points = np.array([estimate, marginal.ppf(_TAIL), marginal.isf(_TAIL)], float) ** float(forms[name])
             low, high = twin.support()
             for point in points[(low < points) & (points < high) & ~(twin.logpdf(points) > _NEAR)]:

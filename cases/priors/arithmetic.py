@@ -187,7 +187,7 @@ def _product(first: Range, second: Range) -> Range:
 def raised(ends: Range, power: float) -> Range:
     """Between the ends and either side of 0, a power is monotone."""
     low, high = (max(end, 0.0) for end in ends) if power % 1 else ends
-    points = [low or 0.0, high or -0.0] + [-0.0, 0.0] * (low < 0 < high)
+    points = [low or 0.0, high or -0.0] + [-0.0, 0.0] * bool(low < 0 < high)
     with np.errstate(all="ignore"):
         values = np.power(points, float(power))
     return float(values.min()) + 0.0, float(values.max()) + 0.0

@@ -67,7 +67,7 @@ def read_statements(text: str) -> list[tuple[str, Distribution]]:
 
 def read_distribution(text: str) -> Distribution:
     """Read the right-hand side of a statement."""
-    return _distribution(syntax_tree(text, PriorError, _ADVICE), text)
+    return _distribution(syntax_tree(text.translate(_ASCII), PriorError, _ADVICE), text)
 
 
 def _distribution(tree: ast.expr, text: str) -> Distribution:

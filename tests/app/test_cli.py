@@ -76,7 +76,7 @@ def test_list_names_everything(cli):
 
 def test_the_default_suite_covers_every_family(cli):
     families = {family["name"] for family in json.loads(cli("list", "--json").stdout)["families"]}
-    assert {case.data.family for case in tp.load_suite("quick")} == families
+    assert {case.data.family for case in tp.load_suite("quick")} == families | {"textbook"}
 
 
 FILES = {

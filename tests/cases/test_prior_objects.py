@@ -167,6 +167,9 @@ def test_hashes_go_by_content():
             def _ppf(self, p):
                 return p
 
+            def _shape_info(self):
+                return []
+
         return Own(a=0, b=1)
 
     def makers():

@@ -51,9 +51,11 @@ def test_any_arguments_that_are_taken_mean_what_they_do_to_pymc(name):
             theirs = None
         try:
             ours = kind(**given)
-        except tp.PriorError as refusal:
+        except tp.PriorError:
             # PyMC ignores what is given beyond one whole form of these three.
-            assert theirs is None or (name in ("Beta", "Gamma", "InverseGamma") and "together" in str(refusal))
+            assert theirs is None or (
+                name in ("Beta", "Gamma", "InverseGamma") and not any(given.keys() <= set(own) for own in kind.forms)
+            )
             continue
         written = {key: value for key, value in ours.arguments.items() if math.isfinite(value)}
         assert declaration_of(getattr(pm, name).dist(**written)) == theirs is not None

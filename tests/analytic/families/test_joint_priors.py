@@ -152,7 +152,7 @@ def test_a_hierarchy(text):
     weights, precision = HIERARCHIES[text](mu, tau) * of_y * np.outer(a, b), tau**-2 + 15**-2
     theta = (mu / tau**2 + 28 / 15**2) / precision, 1 / precision
     posterior = tp.exact(case := tp.Case(SCHOOLS, text))
-    assert_moments(posterior, weights, mu=(mu, 0), tau=(tau, 0), **{"theta[0]": theta})
+    assert_moments(posterior, weights, mu=(mu, 0), tau=(tau, 0), **{"theta[1]": theta})
     if "Laplace" in text:
         assert_moments(posterior, weights, new=(mu, tau**2))
     assert density_of(case, posterior=posterior).log_normaliser == pytest.approx(posterior.log_evidence, abs=1e-6)
@@ -201,6 +201,7 @@ def test_a_shape_that_has_no_batched_twin_is_refused():
         (Y, "mu ~ Truncated(Cauchy(0, 2), lower=0); sigma ~ Mixture([0.5, 0.5], [Gamma(2, 1), LogNormal(1, 0.5)])"),
         (Y, "mu ~ Triangular(0, 8, 1); sigma ~ Shifted(Gamma(2, 1), 0.5)"),
         (tp.TwoGroups(Y, Y[:4] + 1), "mu ~ Gamma(4, 1); sigma ~ Gamma(4, 8 / mu)"),
+        (tp.Regression({"x": Y[::-1]}, Y), "beta ~ Gamma(3, 3 / sigma); sigma ~ Gamma(9, 6)"),
         (SCHOOLS, "mu ~ StudentT(4, 0, 5); tau ~ Wald(4, 8)"),
         (tp.Regression({"x": Y[::-1]}, Y), "beta ~ Normal(0, tau=0.2); beta[x] ~ Gumbel(0, sigma); sigma ~ Rice(1, 1)"),
     ],
