@@ -14,7 +14,7 @@ from truepost.cases.priors.arithmetic import LINE, Range
 from truepost.cases.priors.declaration import Distribution
 
 # PyMC would sample these without their bounds, or around a circle.
-_NO_FITTING_TRANSFORM = ("Mixture", "Shifted", "VonMises")
+_NO_FITTING_TRANSFORM = ("LogitNormal", "Mixture", "Shifted", "VonMises")
 
 
 def require_counterpart(declared: Distribution) -> None:

@@ -187,8 +187,14 @@ def _surveyed(distribution: Distribution) -> Density:
     median, spread = float(quantiles[10]), float(quantiles[12] - quantiles[8]) / 2
     origin, width = (0.0, median) if low >= 0 else (median, spread)
     survey = Survey(str(distribution), frozen, levels, quantiles, median, spread)
+
+    def log_density(offset: Array) -> Array:
+        logs = frozen.logpdf(np.clip(np.asarray(origin + offset, dtype=float), *inside))
+        # A formula may give 0·∞ at an end. The survey has found all the mass without such points.
+        return np.asarray(np.fmax(logs, -np.inf) - survey.log_total)
+
     return Density(
-        lambda d: frozen.logpdf(np.clip(np.asarray(origin + d, dtype=float), *inside)) - survey.log_total,
+        log_density,
         origin,
         width,
         (low, high),

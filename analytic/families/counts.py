@@ -26,7 +26,8 @@ def binomial_posterior(data: Binomial, prior: Prior) -> Posterior:
     from truepost.analytic.families import general_counts
 
     posterior = general_counts.binomial_posterior(data, prior["p"])
-    return without_underflow(posterior, prior, {"p": data.successes / data.trials})
+    share = data.successes / data.trials
+    return without_underflow(posterior, prior, {"p": (share, math.sqrt(share * (1 - share) / data.trials))})
 
 
 def poisson_posterior(data: Poisson, prior: Prior) -> Posterior:
@@ -35,7 +36,8 @@ def poisson_posterior(data: Poisson, prior: Prior) -> Posterior:
     from truepost.analytic.families import general_counts
 
     posterior = general_counts.poisson_posterior(data, prior["rate"])
-    return without_underflow(posterior, prior, {"rate": data.events / data.exposure})
+    estimate = data.events / data.exposure, math.sqrt(data.events) / data.exposure
+    return without_underflow(posterior, prior, {"rate": estimate})
 
 
 def beta_binomial(data: Binomial, prior: Prior) -> Posterior:

@@ -39,7 +39,8 @@ def hierarchical_posterior(data: Estimates, prior: Prior) -> Posterior:
 
         posterior = solved_posterior(data, prior)
     excess = max(float(data.y.var() - np.mean(data.se**2)), 0)
-    return without_underflow(posterior, prior, {"mu": data.y.mean(), "tau": math.sqrt(excess)})
+    error = math.sqrt((excess + data.se.min() ** 2) / len(data.y))
+    return without_underflow(posterior, prior, {"mu": (data.y.mean(), error), "tau": (math.sqrt(excess), error / 2)})
 
 
 class HierarchicalPosterior(Posterior):

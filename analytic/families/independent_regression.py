@@ -37,8 +37,7 @@ _QUADRATIC = "Normal", "Flat", "Uniform", "TruncatedNormal", "StudentT", "Cauchy
 
 def independent_posterior(data: Regression, declared: Prior) -> Posterior:
     model = _Model(data, prior := in_usual_form(declared))
-    estimates = dict(zip(model.beta.entries, model.fit, strict=True)) | {"sigma": model.spread}
-    return without_underflow(SolvedPosterior(model.joint), prior, estimates)
+    return without_underflow(SolvedPosterior(model.joint), prior, model.estimates)
 
 
 class _Model:
@@ -67,7 +66,8 @@ class _Model:
                 "keeps sigma away from 0, such as LogNormal or InverseGamma."
             )
         self.spread = 1.0 if exact else residual / math.sqrt(max(self.n - int(rank), 1))
-        self.errors = self.spread / lengths
+        self.estimates = dict(zip(self.beta.entries, zip(self.fit, self.spread / lengths, strict=True), strict=True))
+        self.estimates["sigma"] = self.spread, self.spread / math.sqrt(self.n)
 
     @property
     def joint(self) -> FamilyDensity:
@@ -113,8 +113,7 @@ class _Model:
         return slopes
 
     def starts(self, count: int) -> Point:
-        estimates = dict(zip(self.beta.entries, zip(self.fit, self.errors, strict=True), strict=True))
-        return self.prior.starts(count, estimates | {"sigma": (self.spread, self.spread / math.sqrt(self.n))})
+        return self.prior.starts(count, self.estimates)
 
     def predictive(self) -> Marginal | None:
         """A second solve, with the new y as one more parameter. It is Gaussian given the rest."""

@@ -19,10 +19,12 @@ from truepost.cases.priors.prior import Prior
 # Doubles lose digits from e⁻⁷⁰⁸ and end at e⁻⁷⁴⁵. A change of units moves both.
 _NEAR, _GONE = -600, -850
 _TAIL = 1e-9
+# Within so many errors of the posterior, the likelihood gains far too little to make up for such a prior.
+_FAR = 15
 
 
-def without_underflow(posterior: Posterior, prior: Prior, estimates: Mapping[str, float]) -> Posterior:
-    """`estimates` are where the data alone put each entry, by label."""
+def without_underflow(posterior: Posterior, prior: Prior, estimates: Mapping[str, tuple[float, float]]) -> Posterior:
+    """`estimates` are where the data alone put each entry, and with what error, by label."""
 
     def median(name: str) -> float:
         return (
@@ -31,7 +33,7 @@ def without_underflow(posterior: Posterior, prior: Prior, estimates: Mapping[str
             else posterior[name].median()
         )
 
-    for label, estimate in estimates.items():
+    for label, (estimate, error) in estimates.items():
         forms = {"sigma": SIGMA.forms, "tau": TAU.forms}.get(label) or {label: 1, label.partition("[")[0]: 1}
         name = next(name for name in forms if name in prior.terms)
         own = prior[name]
@@ -40,7 +42,8 @@ def without_underflow(posterior: Posterior, prior: Prior, estimates: Mapping[str
         with np.errstate(all="ignore"):
             given = {key: evaluate(value, median, np) for key, value in own.formulas.items()}
             twin, marginal = twin_of(own, given), posterior[label]
-            points = np.array([estimate, marginal.ppf(_TAIL), marginal.isf(_TAIL)], float) ** float(forms[name])
+            pulled = [estimate] if abs(estimate - marginal.median()) > _FAR * error else []
+            points = np.array([*pulled, marginal.ppf(_TAIL), marginal.isf(_TAIL)], float) ** float(forms[name])
             low, high = twin.support()
             for point in points[(low < points) & (points < high) & ~(twin.logpdf(points) > _NEAR)]:
                 if _underflows(twin, float(twin.ppf(np.array([0.5]))[0]), point, low, high):

@@ -174,7 +174,7 @@ def test_hashes_go_by_content():
 
     def makers():
         normal = stats.Normal(mu=1, sigma=2)
-        yield from (stats.fisk(3), stats.fisk(3 + 1e-13), stats.exp(normal), stats.exp(normal) ** 2, made(1), made(2))
+        yield from (stats.fisk(3), stats.fisk(3 + 1e-13), stats.exp(normal), 2**normal, made(1), made(2))
         yield from (stats.make_distribution(made(rate))() for rate in (1, 2))
         yield from (stats.rv_histogram(([1, count], [0, 1, 2]), density=False) for count in (2, 3))
 

@@ -29,7 +29,8 @@ def normal_posterior(summary: Summary, prior: Prior) -> Posterior:
         cauchy = BUILT_IN["Cauchy"](prior.joint.m0, prior.joint.r)
         return AnyMeanPosterior(data, cauchy, True, ScalePrior(BUILT_IN["Jeffreys"](), 2.0))
     posterior = _of_terms(data, prior := in_usual_form(prior))
-    return without_underflow(posterior, prior, {"mu": data.mean, "sigma": data.sd})
+    error = data.sd / math.sqrt(data.n)
+    return without_underflow(posterior, prior, {"mu": (data.mean, error), "sigma": (data.sd, error / math.sqrt(2))})
 
 
 def _of_terms(data: SufficientStatistics, prior: Prior) -> Posterior:
