@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from truepost.api import (
+    audit,
     calibrate,
     check,
     diff,
@@ -153,6 +154,7 @@ __all__ = [
     "VonMises",
     "Wald",
     "Weibull",
+    "audit",
     "calibrate",
     "check",
     "diff",
