@@ -69,7 +69,7 @@ class Conditional:
         """Some twins integrate a table for each setting, and take no arrays."""
         try:
             with np.errstate(all="ignore"):
-                self._twin(self._formulas | {name: np.full(2, 0.5) for name in self._varying}).logpdf(np.ones(2))
+                self._twin(self._formulas | {name: np.full(3, 0.5) for name in self._varying}).logpdf(np.ones(3))
         except (TypeError, ValueError):
             fixed = [name for name in self._varying if name not in (self._shift, *self._stretch)]
             raise PriorError(
@@ -103,7 +103,8 @@ class Conditional:
 
     def _twin(self, given: dict[str, Any]) -> Any:
         if self.declared.name != "LogNormal":
-            return twin_of(self.declared, given)
+            # A twin may stack its arguments, so a single number must have the shape of the rest.
+            return twin_of(self.declared, dict(zip(given, np.broadcast_arrays(*given.values()), strict=True)))
         # The table's twin takes only a single mu, which is the logarithm of a stretch.
         return stretched(twin_of(self.declared, given | {"mu": 0.0}), 0.0, np.exp(given["mu"]))
 

@@ -4,15 +4,23 @@ from itertools import pairwise
 
 import mpmath
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import special, stats
 from support import density_of
 
 import truepost as tp
+from truepost.analytic.distributions.conditional import Conditional
+from truepost.cases.priors.distributions import KINDS
+from truepost.cases.priors.prior import Prior
+from truepost.models.batching import NUMPY
 
 Y = np.array([1.2, 4.9, 2.4, 3.3, 1.9, 4.3])
 SCHOOLS = tp.Estimates([28, 8, -3, 7], [15, 10, 16, 11])
 slow = pytest.mark.slow
+# The arguments that the manual says must be numbers.
+FIXED = {"Kumaraswamy": "a b", "PolyaGamma": "h z", "Rice": "nu b sigma", "VonMises": "mu kappa", "SkewNormal": "alpha"}
+FIXED |= {"SkewStudentT": "a b", "ExGaussian": "sigma nu", "AsymmetricLaplace": "q"}
 
 
 def rule(*edges, panels=24):
@@ -215,3 +223,24 @@ def test_pymc_passes(data, text):
 def test_calibration_draws_from_a_joint_prior():
     case = tp.Case(Y, "mu ~ Gamma(20, 4); sigma ~ Gamma(8, 16 / mu)")
     assert tp.calibrate(case, 10, seed=1).verdict != "fail"
+
+
+@slow
+@pytest.mark.parametrize(
+    "name", [name for name, own in KINDS.items() if "mean" in own.roles and not (own.parts or own.vectors)]
+)
+def test_each_argument_that_may_depend_gives_the_density_of_its_value(name):
+    """A batch of arguments, by a shift and a stretch or otherwise, against PyMC's density at each."""
+    values = {"lower": 0.1, "upper": 0.9, "c": 0.7, "mu": 0.45, "sigma": 0.2, "q": 0.3, "alpha": 0.3}
+    factors, x = np.array([0.9, 1.1]), np.array([0.5, 0.8])
+    for form in KINDS[name].forms:
+        for key in form:
+            given = {own: values.get(own, 1.3) for own in form}
+            declared = KINDS[name](**given | {key: given[key] * tp.symbol("phi")})
+            try:
+                found = Conditional(declared, Prior({"phi": tp.Uniform(0.9, 1.1)}), "mean").at(x, lambda name: factors)
+            except tp.PriorError:
+                assert key in FIXED.get(name, "").split()
+                continue
+            expected = pm.logp(getattr(pm, name).dist(**given | {key: given[key] * factors}), x).eval(mode=NUMPY)
+            np.testing.assert_allclose(found, expected, atol=1e-9, err_msg=str(declared))
