@@ -55,6 +55,8 @@ class Entry:
     """The sampler that goes wrong, for a trap; None for the default."""
     verdicts: tuple[str, ...] = ("fail",)
     """What that trap may end in."""
+    integers: bool = False
+    """Whether it has an integer parameter, so that a suite leaves it out for most samplers."""
 
 
 _SEEDED = "synthetic, seeded"
@@ -155,7 +157,7 @@ _ENTRIES = (
     Entry("regression", "quick", _regression(40, 2), _RIDGE, "Coefficients whose prior scales with sigma"),
     Entry("eight-schools", "quick", _SCHOOLS, _SCHOOLS_PRIOR, "A hierarchy, non-centred, with mass near tau = 0"),
     Entry("unknown-total", "quick", _synthetic(UnknownTotal(np.array(5))), None,
-          "An integer parameter, with its mass against a bound that the data set"),
+          "An integer parameter, with its mass against a bound that the data set", integers=True),
     Entry("shares", "quick", _synthetic(Shares(np.array([12, 5, 0, 3]))), None,
           "A simplex, one of whose categories is empty"),
     Entry("ordered-means", "quick", _synthetic(OrderedMeans(np.array([0.0, 1.5, 1.0]))), None,
@@ -202,7 +204,7 @@ _ENTRIES = (
           "beta ~ Normal(0, 1); beta[intercept] ~ Normal(0, 10); sigma ~ Exponential(1)",
           "Coefficients whose priors ignore sigma, with no closed form"),
     Entry("change-point", "full", DataSource(_falling_counts, _SEEDED), None,
-          "An integer parameter, which takes a compound step"),
+          "An integer parameter, which takes a compound step", integers=True),
     Entry("varying-intercepts", "full", DataSource(_grouped_rows, _SEEDED), None,
           "A multilevel regression with two unknown scales"),
     Entry("eight-schools-centered", "traps", _SCHOOLS, _SCHOOLS_PRIOR,

@@ -1,12 +1,13 @@
 """Plans a run's tasks, and describes it when they are done."""
 
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from truepost.cases.errors import InputError
+from truepost.cases.errors import InputError, listed
 from truepost.cases.settings import Settings
 from truepost.catalogue import ENTRIES
 from truepost.comparisons.records import Record
@@ -18,11 +19,6 @@ from truepost.results import Result, Results
 from truepost.saving import Outcome, outcome_of
 from truepost.study import Job, with_distinct_names
 from truepost.working import Place, Progress, Work, run_and_save
-
-_BEYOND_A_SUITE = (
-    "Not covered: most of PyMC's distributions, transforms and step methods, and all CDFs and forward draws. "
-    "`truepost audit` checks those."
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +51,8 @@ def plan_tasks(jobs: Sequence[Job], options: Options) -> list[Task]:
         names = options.samplers or job.samplers or [usual or options.default_sampler]
         installed = [sampler.name for sampler in SAMPLERS.values() if sampler.installed] if "all" in names else []
         for name in dict.fromkeys([*installed, *(name for name in names if name != "all")]):
+            if options.suite and ENTRIES[job.case.name].integers and not find_sampler(name).integers:
+                continue
             settings = options.settings.over(job.settings)
             tasks.append(
                 Task(
@@ -93,10 +91,19 @@ def run_jobs(jobs: Sequence[Job], options: Options, progress: Progress = lambda 
             describe_run(tasks, options),
             traps=[_trap(record) for record in records] if options.traps else [],
             not_installed=[name for name, sampler in SAMPLERS.items() if asked_for_all and not sampler.installed],
-            not_covered=_BEYOND_A_SUITE if options.suite and not options.traps else "",
+            not_covered=_beyond_the_suite(jobs, tasks) if options.suite and not options.traps else "",
         )
 
     return run_and_save(work, tasks[0].run_seed, options, described, progress)
+
+
+def _beyond_the_suite(jobs: Sequence[Job], tasks: Sequence[Task]) -> str:
+    runs = Counter(task.case.name for task in tasks)
+    skipped = [job.case.name for job in jobs if runs[job.case.name] < max(runs.values())]
+    return (
+        "Not covered: most of PyMC's distributions, transforms and step methods, and all CDFs and forward draws. "
+        "`truepost audit` checks those."
+    ) + f" Only samplers that take integers ran {listed(skipped)}." * bool(skipped)
 
 
 def sample_task(task: Task) -> Result:

@@ -32,6 +32,8 @@ class Sampler:
     approximate: bool = False
     requires: str = "pymc"
     min_tune: int = 0
+    integers: bool = False
+    """Whether it is known to sample integer parameters."""
 
     def run(self, compiled: Any, request: Request) -> Any:
         with interruptible():
@@ -54,13 +56,13 @@ _FITTED: dict[str, Any] = {"defaults": _usual(draws=8000, tune=10_000, chains=1)
 SAMPLERS = {sampler.name: sampler for sampler in (
     # Each batch compiles again, so the first is large enough for the founding cases.
     Sampler(DEFAULT_SAMPLER, "The plain call, with whichever sampler PyMC picks; the default", _pymc("sample"),
-            _usual(draws=25_000, tune=None, resolution=0.025)),
+            _usual(draws=25_000, tune=None, resolution=0.025), integers=True),
     Sampler("nutpie", "NUTS in Rust, compiled once for each shape of model; calibrate's default",
             partial(_later, "nutpie", "sample"), _usual(draws=20_000, resolution=0.025, target_accept=0.9),
             requires="nutpie", min_tune=1),
     Sampler("nuts", "PyMC's own NUTS", _nuts(nuts_sampler="pymc")),
     Sampler("hmc", "Hamiltonian Monte Carlo with a fixed path length", _step(step="HamiltonianMC"), _usual(draws=4000)),
-    Sampler("metropolis", "Random-walk Metropolis", _step(step="Metropolis"), _usual(draws=7000)),
+    Sampler("metropolis", "Random-walk Metropolis", _step(step="Metropolis"), _usual(draws=7000), integers=True),
     Sampler("demetropolisz", "Differential-evolution Metropolis", _step(step="DEMetropolisZ"),
             _usual(draws=9000, tune=3000)),
     Sampler("slice", "Slice sampling", _step(step="Slice"), _usual(draws=1500, tune=500)),

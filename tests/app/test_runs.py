@@ -225,3 +225,8 @@ def test_the_centred_funnel_fails_and_says_why():
 def test_the_suites_run_as_described(cli, suite):
     done = cli("validate", "--suite", suite)
     assert done.returncode == 0, done.stdout
+
+
+def test_a_suite_gives_its_integer_case_only_to_samplers_that_take_integers():
+    tasks = plan_tasks(jobs_named("unknown-total"), Options(samplers=["nutpie", "pm.sample"], suite="quick"))
+    assert [task.sampler.name for task in tasks] == ["pm.sample"]
