@@ -207,7 +207,9 @@ class _Quantiles(_Comparison):
         least, most = np.where(upper, [one.sf(after), one.sf(before)], [one.cdf(before), one.cdf(after)])
         misplaced = np.where(np.isnan(found), tails, np.maximum(np.maximum(least - tails, tails - most), 0))
         misplaced[one.integer & (found % 1 > 0)] = 1
-        self.judge(trial, levels, found, right, misplaced / tails, np.where(misplaced < _UNMET_MASS, 0, tails))
+        slight = (misplaced < BULK_ERROR) & (np.abs(found - right) < BULK_ERROR * np.ptp(one.ppf([0.25, 0.75])))
+        harmless = slight | (misplaced < _UNMET_MASS)
+        self.judge(trial, levels, found, right, misplaced / tails, np.where(harmless, 0, tails))
 
     def ends(self, trial: Trial, evaluate: Evaluate) -> None:
         one = trial.exact.univariate

@@ -228,5 +228,8 @@ def test_the_suites_run_as_described(cli, suite):
 
 
 def test_a_suite_gives_its_integer_case_only_to_samplers_that_take_integers():
+    from truepost.runner import Options, plan_tasks
+    from truepost.study import jobs_named
+
     tasks = plan_tasks(jobs_named("unknown-total"), Options(samplers=["nutpie", "pm.sample"], suite="quick"))
     assert [task.sampler.name for task in tasks] == ["pm.sample"]
