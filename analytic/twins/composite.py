@@ -98,8 +98,8 @@ class _Bounded(Univariate):
         return low, high
 
     def reach(self) -> tuple[Any, Any]:
-        low, high = np.clip(self.whole.reach(), self.lower, self.upper)
-        return low, high
+        low, high = self.support()
+        return low if np.isfinite(low) else self.whole.reach()[0], high if np.isfinite(high) else self.whole.reach()[1]
 
     def inside(self, x: Array) -> Array:
         return np.asarray((x >= self.lower) & (x <= self.upper))

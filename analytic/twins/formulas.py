@@ -122,6 +122,18 @@ def rice(nu: float, sigma: float) -> Univariate:
     )
 
 
+def wald(mu: float, lam: float, shift: float = 0.0) -> Univariate:
+    """p(x) ∝ r^(−3/2)·exp(−z²/2), with r = (x − shift)/μ and z = √(λ/μ)·(√r − 1/√r)."""
+
+    def log_density(x: Array) -> Array:
+        r = (x - shift) / mu
+        return np.where(r > 0, -1.5 * np.log(r) - lam / mu * (r - 1) ** 2 / (2 * r), -np.inf)
+
+    logs = 2 * np.arcsinh(_NORMAL_KNOTS / 2 / math.sqrt(lam / mu))
+    knots = shift + mu * np.exp(np.append(logs, np.linspace(logs[0], logs[-1], 100)))
+    return Integrated(log_density, knots, (shift, math.inf))
+
+
 def von_mises(mu: float, kappa: float) -> Univariate:
     """p(x) ∝ exp(κ·cos(x − μ)), from −π to π wherever μ is."""
     around = mu + _NORMAL_KNOTS / math.sqrt(max(kappa, 1))

@@ -65,10 +65,6 @@ def _gamma_by_moments(mu: float, sigma: float) -> Any:
     return stats.gamma((mu / sigma) ** 2, scale=sigma**2 / mu)
 
 
-def _wald(mu: float, lam: float, alpha: float = 0.0) -> Any:
-    return stats.invgauss(mu / lam, alpha, lam)
-
-
 def _truncated_normal(mu: float, sigma: float, lower: float = -math.inf, upper: float = math.inf) -> Any:
     return stats.truncnorm((lower - mu) / sigma, (upper - mu) / sigma, mu, sigma)
 
@@ -183,10 +179,10 @@ CONTINUOUS: dict[str, Forms] = {
     "Uniform": [lambda lower=LOWER, upper=UPPER: stats.uniform(lower, upper - lower)],
     "VonMises": [lambda mu=_ANGLE, kappa=_CONCENTRATION: formulas.von_mises(mu, kappa)],
     "Wald": [
-        lambda mu=_WALD_MEAN, lam=_WALD_SHAPE: _wald(mu, lam),
-        lambda mu=_WALD_MEAN, phi=_WALD_SHAPE: _wald(mu, mu * phi),
-        lambda lam=_WALD_SHAPE, phi=_WALD_SHAPE: _wald(lam / phi, lam),
-        lambda mu=_WALD_MEAN, lam=_WALD_SHAPE, alpha=_SHIFT: _wald(mu, lam, alpha),
+        lambda mu=_WALD_MEAN, lam=_WALD_SHAPE: formulas.wald(mu, lam),
+        lambda mu=_WALD_MEAN, phi=_WALD_SHAPE: formulas.wald(mu, mu * phi),
+        lambda lam=_WALD_SHAPE, phi=_WALD_SHAPE: formulas.wald(lam / phi, lam),
+        lambda mu=_WALD_MEAN, lam=_WALD_SHAPE, alpha=_SHIFT: formulas.wald(mu, lam, alpha),
     ],
     "Weibull": [lambda alpha=SHAPE, beta=SCALE: stats.weibull_min(alpha, scale=beta)],
 }

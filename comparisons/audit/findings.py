@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from traceback import walk_tb
 
 from truepost.cases.errors import InputError
 from truepost.comparisons.records import AUDIT, Check, Record, Resolution, Verdict, worst
@@ -44,7 +45,10 @@ class Findings:
         # A panic in Rust is no Exception.
         except BaseException as problem:
             sentence = f"{title} raised {describe_failure(problem)}."
-            if loud:
+            # A twin that breaks has left the setting unchecked, and says nothing of PyMC.
+            if loud and not any(
+                ".twins." in frame.f_globals.get("__name__", "") for frame, _ in walk_tb(problem.__traceback__)
+            ):
                 self.remark("raised", sentence)
                 self.absent = self.absent or f"PyMC refuses it, with {type(problem).__name__}"
             else:

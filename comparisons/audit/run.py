@@ -15,7 +15,7 @@ from truepost.comparisons.audit.findings import Findings, not_covered, record_of
 from truepost.comparisons.audit.gradient import check_gradient
 from truepost.comparisons.audit.subjects import BOUNDED, Subject, subjects_of, uses_of, with_bounds
 from truepost.comparisons.audit.transform import check_transform
-from truepost.comparisons.audit.values import check_method, check_vectors, example_of
+from truepost.comparisons.audit.values import check_constants, check_method, check_vectors, example_of
 from truepost.comparisons.records import CHECKS, Record
 from truepost.comparisons.running.sampling import quietly
 from truepost.models.audited import targets
@@ -59,6 +59,7 @@ def check_distribution(subjects: Sequence[Subject], judge: Judge) -> Checks:
     for subject in subjects:
         main = subject is subjects[0]
         _density(subject, checks["density"], checks["gradient"])
+        check_constants(subject, checks["density"])
         check_vectors(subject, "logp", checks["density"])
         for method in ("logcdf", "icdf") if first.scalar and proper else ():
             check_method(subject, method, checks[method])
@@ -71,7 +72,7 @@ def check_distribution(subjects: Sequence[Subject], judge: Judge) -> Checks:
         if checks["density"].tested or checks["density"].problems:
             check_transform(subject, checks["transform"])
     for kind in BOUNDED if checks["logcdf"].tested or checks["logcdf"].problems else ():
-        _bounded(with_bounds(kind, subjects[0]), checks[kind.lower()], judge)
+        _bounded(kind, subjects[0], checks[kind.lower()], judge)
     if proper and (checks["density"].tested or checks["density"].problems):
         check_mcmc(subjects, checks["mcmc"], judge)
     for name, findings in checks.items():
@@ -96,8 +97,11 @@ def _density(subject: Subject, density: Findings, gradient: Findings) -> None:
         check_gradient(subject, function, gradient)
 
 
-def _bounded(subject: Subject, findings: Findings, judge: Judge) -> None:
-    if not subject.ordinary:
+def _bounded(kind: str, whole: Subject, findings: Findings, judge: Judge) -> None:
+    if "from" in whole.ordinary[0]:
+        findings.absent = "it has bounds already"
+        return
+    if not (subject := with_bounds(kind, whole)).ordinary:
         findings.absent = "it has too few values to put bounds between"
         return
     with findings.attempt(subject.trials[0].title, loud=True):

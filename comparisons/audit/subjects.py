@@ -153,6 +153,7 @@ def uses_of(transform: str) -> list[Subject]:
 def _use(name: str, use: Use) -> Subject:
     whole = subjects_of(use.distribution)[0]
     found = replace(whole, title=lambda own: f"{name} on {whole.title(own)}", transform=use.transform, extreme=[])
+    found = replace(found, ordinary=[own | dict(use.fixed) for own in whole.ordinary])
     if not use.order:
         return found
 

@@ -40,6 +40,16 @@ def check_method(subject: Subject, method: str, findings: Findings, compiled: Me
                 check(trial, lambda x, own=trial.setting: np.array([function(own | {VALUE: at})[0].sum() for at in x]))
 
 
+def check_constants(subject: Subject, findings: Findings) -> None:
+    """Most arguments are plain numbers in a model, and PyMC converts and folds those in ways of their own."""
+    first = subject.trials[0]
+    with findings.attempt(f"logp of {first.title}"):
+        function = Method(lambda _: subject.build(first.setting), "logp", {VALUE: example_of(first, "logp")[VALUE]})
+        _Density(findings, " with constant arguments")(
+            first, lambda x: np.array([function({VALUE: at})[0].sum() for at in x]), inside_only=True
+        )
+
+
 def check_vectors(subject: Subject, method: str, findings: Findings) -> None:
     """With the ordinary settings side by side in every argument, and each entry held against its own twin."""
     trials, function = subject.trials[: len(subject.ordinary)], None

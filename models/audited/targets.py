@@ -1,7 +1,7 @@
 """PyMC's transforms and step methods, and the models that they are tried on."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from inspect import signature
 from typing import Any
 
@@ -28,6 +28,8 @@ class Use:
     transform: Callable[[], Any]
     order: int = 0
     """1 if it sorts a vector upward, and −1 if downward."""
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    """Arguments that keep a fault of the distribution from being laid on the transform."""
 
 
 def _bounds_of_uniform(rng: Any, size: Any, lower: Any, upper: Any) -> tuple[Any, Any]:
@@ -38,7 +40,7 @@ TRANSFORM_USES = {
     "Chain": [Use("Gamma", lambda: transforms.Chain([transforms.log, transforms.ordered]), 1)],
     "CholeskyCorrTransform": [Use("LKJCorr", lambda: transforms.CholeskyCorrTransform(3))],
     "CholeskyCovPacked": [Use("LKJCholeskyCov", lambda: transforms.CholeskyCovPacked(3))],
-    "CholeskyCovTransform": [Use("Wishart", lambda: transforms.CholeskyCovTransform(3))],
+    "CholeskyCovTransform": [Use("Wishart", lambda: transforms.CholeskyCovTransform(3), fixed={"nu": 7.0})],
     "Interval": [
         Use("Uniform", lambda: transforms.Interval(bounds_fn=_bounds_of_uniform)),
         Use("Gamma", lambda: transforms.Interval(lower=0)),

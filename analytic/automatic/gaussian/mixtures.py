@@ -81,12 +81,14 @@ def mixture_marginals(
         own = quadrature.tighter if tighter else quadrature
         refine = partial(_refine, own, block, sums, count, goal, found)
         # With fewer axes, many nodes along all of them are cheap enough.
+        axes = np.full(count, -1)
         if len(own.orders) > 2:
             rows, weights = own.rule(RULES[0])
             axes = _steering(_mixture(own, block, sums, rows, weights, count), rows, list(own.orders))
-            for column in np.unique(axes[axes >= 0]):
-                refine(_LOPSIDED, np.flatnonzero(axes == column), int(column))
-        settled = refine(RULES, np.arange(count))
+        settled = True
+        for column in np.unique(axes):
+            wanted = np.flatnonzero(axes == column)
+            settled &= (column >= 0 and refine(_LOPSIDED, wanted, int(column))) or refine(RULES, wanted)
         if len(found) == count:
             return [found[at] for at in range(count)]
         if not settled:
