@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from planted import FAULTS, changed
+from pymc_faults import FAULTS, changed
 from scipy import special
 
 import truepost as tp
