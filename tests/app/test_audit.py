@@ -44,9 +44,8 @@ def test_diff_sees_a_check_break_or_vanish_behind_an_unchanged_verdict(tmp_path,
 
 @pytest.mark.slow
 def test_the_command_with_a_plugin_and_resume(cli):
-    Path("plant.py").write_text(
-        f"import runpy, pytest\nrunpy.run_path({str(ROOT / 'tests/pymc_faults.py')!r})['wrong_cdf'](pytest.MonkeyPatch())\n"
-    )
+    faults = f"runpy.run_path({str(ROOT / 'tests/pymc_faults.py')!r})"
+    Path("plant.py").write_text(f"import runpy, pytest\n{faults}['wrong_cdf'](pytest.MonkeyPatch())\n")
     done = cli("audit", "laplace", "Flat", "--json", "--plugin", "plant.py")
     first = json.loads(done.stdout)
     assert (done.returncode, first["verdict"]) == (1, "fail")
