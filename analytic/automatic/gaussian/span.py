@@ -23,6 +23,8 @@ class Span:
     """As (matrix, entry)."""
     products: Array
     """Of each matrix of the basis, scaled by `units`."""
+    diagonals: Array
+    """The part of those products that the diagonal makes."""
     units: Array
 
     @classmethod
@@ -45,14 +47,13 @@ class Span:
             * np.random.default_rng(0).uniform(0.3, 1, len(steps))
         )
         lower = (sparse.coo_array((own / (1 + (rows == columns)), (rows, columns))) for own in basis)
-        return cls(step, basis, np.array([(own + own.T) @ step for own in lower]) / roots, roots)
+        products = np.array([(own + own.T) @ step for own in lower])
+        return cls(step, basis, products / roots, basis[:, rows == columns] * step / roots, roots)
 
     def entries(self, products: Array) -> tuple[Array, Array]:
         """The entries that these products imply, and whether each product fits."""
         products = np.nan_to_num(products / self.units, posinf=0, neginf=0)
         weights = np.linalg.lstsq(self.products.T, products.T)[0].T
         misses = np.abs(weights @ self.products - products)
-        # Row by row, or a part of the matrix that has become small would be lost.
-        return weights @ self.basis, (
-            misses < _FIT * (np.abs(products) + 1e-2 * np.median(np.abs(products), axis=1, keepdims=True))
-        ).all(axis=1)
+        # Each row by its own size, or a part of the matrix that is small beside the rest would be lost.
+        return weights @ self.basis, (misses < _FIT * (np.abs(products) + np.abs(weights @ self.diagonals))).all(axis=1)
