@@ -187,6 +187,7 @@ def test_a_stated_correlation_is_the_scores_own():
     assert re.search(r"theta\[C\] and theta\[D\] have a correlation of 0\.(5[6-9]|6[0-4]?),", " ".join(record.reasons))
 
 
+@pytest.mark.slow
 def test_false_alarms_have_not_grown_tenfold():
     """At the promised 0.1%, 1,500 samples give more than 6 once in 1,000. At 1% they do 99 times in 100."""
     rng, failed = np.random.default_rng(2027), 0
