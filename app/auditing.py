@@ -8,7 +8,7 @@ from truepost.cases.digests import deep_digest
 from truepost.cases.errors import InputError, unknown
 from truepost.cases.settings import DEFAULT_TIME_LIMIT
 from truepost.comparisons.records import AUDIT, Record, Verdict, worst
-from truepost.comparisons.running.task import checked_seed
+from truepost.comparisons.running.task import as_reason, checked_seed
 from truepost.reports import store, terminal
 from truepost.reports.run import Run
 from truepost.results import Result, Results
@@ -84,4 +84,4 @@ def _audited(name: str, seed: int, names_in_run: int) -> Outcome:
 
 
 def _lost(name: str, seed: int, cause: str) -> Record:
-    return Record(case=name, sampler=AUDIT, verdict=Verdict.ERROR, reasons=[f"{cause.rstrip('.')}."], seed=seed)
+    return Record(case=name, sampler=AUDIT, verdict=Verdict.ERROR, reasons=[as_reason(cause)], seed=seed)

@@ -102,11 +102,8 @@ class Conditional:
         return np.where(found < np.inf, found, -np.inf)
 
     def _twin(self, given: dict[str, Any]) -> Any:
-        if self.declared.name != "LogNormal":
-            # A twin may stack its arguments, so a single number must have the shape of the rest.
-            return twin_of(self.declared, dict(zip(given, np.broadcast_arrays(*given.values()), strict=True)))
-        # The table's twin takes only a single mu, which is the logarithm of a stretch.
-        return stretched(twin_of(self.declared, given | {"mu": 0.0}), 0.0, np.exp(given["mu"]))
+        # A twin may stack its arguments, so a single number must have the shape of the rest.
+        return twin_of(self.declared, dict(zip(given, np.broadcast_arrays(*given.values()), strict=True)))
 
     def _given(self, lookup: Lookup) -> Univariate:
         if self.standard:

@@ -36,6 +36,28 @@ def half_student_t(nu: float, sigma: float) -> Univariate:
     )
 
 
+def logit_normal(mu: float, sigma: float) -> Univariate:
+    """Its logit is normal."""
+    logit = stats.norm(mu, sigma)
+    return Formula(
+        (0.0, 1.0),
+        lambda x: np.where(x % 1 > 0, logit.logpdf(special.logit(x)) - np.log(x) - np.log1p(-x), -np.inf),
+        lambda x, upper: (logit.sf if upper else logit.cdf)(special.logit(x)),
+        lambda p, upper: special.expit((logit.isf if upper else logit.ppf)(p)),
+    )
+
+
+def moyal(mu: float, sigma: float) -> Univariate:
+    """exp(−z) is χ² on one degree of freedom, with z = (x − μ)/σ."""
+    square = stats.chi2(1)
+    return Formula(
+        _LINE,
+        lambda x: ((mu - x) / sigma - np.exp((mu - x) / sigma)) / 2 - np.log(sigma * math.sqrt(math.tau)),
+        lambda x, upper: (square.cdf if upper else square.sf)(np.exp((mu - x) / sigma)),
+        lambda p, upper: mu - sigma * np.log((square.ppf if upper else square.isf)(p)),
+    )
+
+
 def kumaraswamy(a: float, b: float) -> Univariate:
     """P(X > x) = (1 − xᵃ)ᵇ."""
 
@@ -44,7 +66,7 @@ def kumaraswamy(a: float, b: float) -> Univariate:
 
     return Formula(
         (0.0, 1.0),
-        lambda x: math.log(a * b) + special.xlogy(a - 1, x) + ((b - 1) * log_rest(x) if b != 1 else 0),
+        lambda x: np.log(a * b) + special.xlogy(a - 1, x) + np.where(b == 1, 0, (b - 1) * log_rest(x)),
         lambda x, upper: np.exp(b * log_rest(x)) if upper else -np.expm1(b * log_rest(x)),
         lambda p, upper: np.exp(_log_one_less((np.log(p) if upper else np.log1p(-p)) / b) / a),
     )
@@ -76,11 +98,11 @@ def skew_student_t(a: float, b: float, mu: float, sigma: float) -> Univariate:
     total = a + b
 
     def share(t: Array) -> Array:
-        root = np.hypot(math.sqrt(total), t)
+        root = np.hypot(np.sqrt(total), t)
         return np.where(t > 0, (1 + t / root) / 2, total / (2 * root * (root - t)))
 
     def log_density(x: Array) -> Array:
-        t, constant = (x - mu) / sigma, special.betaln(a, b) + math.log(sigma * math.sqrt(total) / 4)
+        t, constant = (x - mu) / sigma, special.betaln(a, b) + np.log(sigma * np.sqrt(total) / 4)
         return np.asarray((a + 0.5) * np.log(share(t)) + (b + 0.5) * np.log(share(-t)) - constant)
 
     def tails(x: Array, upper: bool) -> Array:
@@ -90,7 +112,7 @@ def skew_student_t(a: float, b: float, mu: float, sigma: float) -> Univariate:
     def inverse(p: Array, upper: bool) -> Array:
         near, far = (b, a) if upper else (a, b)
         y, rest = special.betaincinv(near, far, p), special.betainccinv(far, near, p)
-        return np.asarray(mu + (-sigma if upper else sigma) * math.sqrt(total) * (y - rest) / (2 * np.sqrt(y * rest)))
+        return np.asarray(mu + (-sigma if upper else sigma) * np.sqrt(total) * (y - rest) / (2 * np.sqrt(y * rest)))
 
     return Formula(_LINE, log_density, tails, inverse)
 

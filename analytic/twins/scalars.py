@@ -99,7 +99,7 @@ def _hurdle(psi: float, counts: Any) -> Mixture:
 CONTINUOUS: dict[str, Forms] = {
     "AsymmetricLaplace": [
         lambda kappa=_ASYMMETRY, mu=LOCATION, b=SCALE: stats.laplace_asymmetric(kappa, mu, 1 / b),
-        lambda q=PROBABILITY, mu=LOCATION, b=SCALE: stats.laplace_asymmetric(math.sqrt(q / (1 - q)), mu, 1 / b),
+        lambda q=PROBABILITY, mu=LOCATION, b=SCALE: stats.laplace_asymmetric(np.sqrt(q / (1 - q)), mu, 1 / b),
     ],
     "Beta": [
         lambda alpha=SHAPE, beta=SHAPE: stats.beta(alpha, beta),
@@ -135,14 +135,14 @@ CONTINUOUS: dict[str, Forms] = {
     "Laplace": [lambda mu=LOCATION, b=SCALE: stats.laplace(mu, b)],
     "Logistic": [lambda mu=LOCATION, s=SCALE: stats.logistic(mu, s)],
     "LogitNormal": [
-        lambda mu=LOG_LOCATION, sigma=LOG_SCALE: stats.johnsonsb(-mu / sigma, 1 / sigma),
-        lambda mu=LOG_LOCATION, tau=LOG_PRECISION: stats.johnsonsb(-mu * tau**0.5, tau**0.5),
+        lambda mu=LOG_LOCATION, sigma=LOG_SCALE: formulas.logit_normal(mu, sigma),
+        lambda mu=LOG_LOCATION, tau=LOG_PRECISION: formulas.logit_normal(mu, tau**-0.5),
     ],
     "LogNormal": [
-        lambda mu=LOG_LOCATION, sigma=LOG_SCALE: stats.lognorm(sigma, scale=math.exp(mu)),
-        lambda mu=LOG_LOCATION, tau=LOG_PRECISION: stats.lognorm(tau**-0.5, scale=math.exp(mu)),
+        lambda mu=LOG_LOCATION, sigma=LOG_SCALE: stats.lognorm(sigma, scale=np.exp(mu)),
+        lambda mu=LOG_LOCATION, tau=LOG_PRECISION: stats.lognorm(tau**-0.5, scale=np.exp(mu)),
     ],
-    "Moyal": [lambda mu=LOCATION, sigma=SCALE: stats.moyal(mu, sigma)],
+    "Moyal": [lambda mu=LOCATION, sigma=SCALE: formulas.moyal(mu, sigma)],
     "Normal": [
         lambda mu=LOCATION, sigma=SCALE: stats.norm(mu, sigma),
         lambda mu=LOCATION, tau=PRECISION: stats.norm(mu, tau**-0.5),
@@ -218,7 +218,7 @@ DISCRETE: dict[str, Forms] = {
 # A text is a constant, which tells the PyMC side what to put together.
 COMPOSITE: dict[str, Forms] = {
     "CustomDist": [
-        lambda by="dist", mu=LOG_LOCATION, sigma=LOG_SCALE: stats.lognorm(sigma, scale=math.exp(mu)),
+        lambda by="dist", mu=LOG_LOCATION, sigma=LOG_SCALE: stats.lognorm(sigma, scale=np.exp(mu)),
         lambda by="logp", mu=LOCATION, sigma=SCALE: stats.logistic(mu, sigma),
     ],
     "HurdleGamma": [
@@ -226,9 +226,9 @@ COMPOSITE: dict[str, Forms] = {
         lambda psi=PROBABILITY, mu=_MEAN, sigma=_SD: _inflated(psi, _gamma_by_moments(mu, sigma)),
     ],
     "HurdleLogNormal": [
-        lambda psi=PROBABILITY, mu=LOG_LOCATION, sigma=LOG_SCALE: _inflated(psi, stats.lognorm(sigma, 0, math.exp(mu))),
+        lambda psi=PROBABILITY, mu=LOG_LOCATION, sigma=LOG_SCALE: _inflated(psi, stats.lognorm(sigma, 0, np.exp(mu))),
         lambda psi=PROBABILITY, mu=LOG_LOCATION, tau=LOG_PRECISION: _inflated(
-            psi, stats.lognorm(tau**-0.5, 0, math.exp(mu))
+            psi, stats.lognorm(tau**-0.5, 0, np.exp(mu))
         ),
     ],
     "HurdleNegativeBinomial": [

@@ -8,6 +8,7 @@ from traceback import walk_tb
 from truepost.cases.errors import InputError
 from truepost.comparisons.records import AUDIT, Check, Record, Resolution, Verdict, worst
 from truepost.comparisons.running.failures import describe_failure
+from truepost.models.audited.functions import NotApplicable
 from truepost.models.samplers.interrupts import Interrupted
 
 _ADVICE = "Each finding gives its arguments, so it can be repeated in PyMC alone. See the manual's page on the audit."
@@ -26,6 +27,10 @@ class Findings:
     """Why the check does not apply."""
     resolutions: list[Resolution] = field(default_factory=list)
 
+    @property
+    def ran(self) -> bool:
+        return bool(self.tested or self.problems)
+
     def fail(self, sentence: str) -> None:
         self.problems.append((Verdict.FAIL, sentence))
 
@@ -40,7 +45,7 @@ class Findings:
         except (KeyboardInterrupt, Interrupted, InputError, MemoryError):
             raise
         except NotImplementedError as problem:
-            own = str(problem).startswith(("it ", "its "))
+            own = isinstance(problem, NotApplicable)
             self.absent = self.absent or (str(problem) if own else "PyMC does not offer it")
         # A panic in Rust is no Exception.
         except BaseException as problem:

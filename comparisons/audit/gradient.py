@@ -6,8 +6,8 @@ import numpy as np
 
 from truepost.cases.validation import Array
 from truepost.comparisons.audit.findings import Findings
-from truepost.comparisons.audit.points import points_of
-from truepost.comparisons.audit.subjects import LEAST_TAIL, Subject, Trial, text
+from truepost.comparisons.audit.points import LEAST_TAIL
+from truepost.comparisons.audit.subjects import Subject, Trial, text
 from truepost.models.audited.functions import VALUE, Method
 
 # As shares of the input's own size. The density's scale may be far finer than that.
@@ -28,7 +28,7 @@ def check_gradient(subject: Subject, function: Method, findings: Findings) -> No
 
 
 def _problem(trial: Trial, function: Method, findings: Findings) -> str | None:
-    points = points_of(trial)
+    points = trial.points
     values, errors = points.values[near := points.tails >= LEAST_TAIL], points.allowed[near].tolist()
     # Some of the bulk, and the two furthest out.
     chosen = np.unique(np.append(np.linspace(0, len(values) * 0.8, _POINTS).astype(int), np.arange(len(values))[-2:]))

@@ -8,8 +8,9 @@ from scipy.special import ndtr, ndtri
 
 from truepost.analytic.twins.joint import Joint, flattened
 from truepost.cases.validation import Array
-from truepost.comparisons.audit.subjects import LEAST_TAIL, Trial
 
+# No data set is likely to hold a value from further out.
+LEAST_TAIL = 1e-12
 # An error e in the log density of n observations moves their posterior by about e·√n sd. So this is 0.01 sd, which
 # the finest run would only just show, for a million observations.
 BULK_ERROR = 1e-5
@@ -39,24 +40,23 @@ def allowed_error(tails: Array) -> Array:
         return np.where(tails < LEAST_TAIL, np.inf, np.minimum(BULK_ERROR / np.sqrt(2 * tails), MAX_ERROR))
 
 
-def levels_of(trial: Trial) -> Array:
+def levels_of(extreme: bool, least_tail: float) -> Array:
     """Normal scores: one from each of many equal slices of the probability, then the tails'."""
-    count, tails = 9 if trial.extreme else 101, _TAILS[trial.subject.least_tail <= _TAILS]
+    count, tails = 9 if extreme else 101, _TAILS[least_tail <= _TAILS]
     bulk = ndtri((np.arange(count) + np.random.default_rng(0).uniform(0.1, 0.9, count)) / count)
     return np.concatenate(
         [bulk[np.argsort(np.abs(bulk))], np.column_stack([ndtri(tails), -ndtri(tails)])[::-1].ravel()]
     )
 
 
-def points_of(trial: Trial) -> Points:
+def points_of(exact: Joint, levels: Array, least_tail: float) -> Points:
     """Inside the support, the most central first."""
-    exact, one = trial.exact, trial.exact.scalar
-    if one is None:
+    if (one := exact.scalar) is None:
         scores = np.random.default_rng(0).standard_normal((20, exact.size)) * np.linspace(0.3, 2.2, 20)[:, None]
         values, tails = exact.from_scores(scores), ndtr(-np.abs(scores).max(axis=1))
-        kept = tails >= trial.subject.least_tail
+        kept = tails >= least_tail
     else:
-        values, (low, high) = one.from_score(levels_of(trial)), one.support()
+        values, (low, high) = one.from_score(levels), one.support()
         if one.integer and high - low < _FEW_INTEGERS:
             values = np.append(values, np.arange(low, high + 1))
         values = values[np.sort(np.unique(values, return_index=True)[1])]

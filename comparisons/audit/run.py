@@ -69,11 +69,11 @@ def check_distribution(subjects: Sequence[Subject], judge: Judge) -> Checks:
             check_draws(subject, checks["draws"], judge, thorough=main)
         if main and checks["draws"].tested:
             check_broadcasting(subject, checks["draws"], judge)
-        if checks["density"].tested or checks["density"].problems:
+        if checks["density"].ran:
             check_transform(subject, checks["transform"])
-    for kind in BOUNDED if checks["logcdf"].tested or checks["logcdf"].problems else ():
+    for kind in BOUNDED if checks["logcdf"].ran else ():
         _bounded(kind, subjects[0], checks[kind.lower()], judge)
-    if proper and (checks["density"].tested or checks["density"].problems):
+    if proper and checks["density"].ran:
         check_mcmc(subjects, checks["mcmc"], judge)
     for name, findings in checks.items():
         findings.absent = findings.absent or _why_not(name, checks, proper, first.scalar is not None)

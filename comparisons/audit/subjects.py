@@ -13,13 +13,12 @@ from truepost.analytic.twins.composite import Censored, Truncated
 from truepost.analytic.twins.joint import Joint, as_joint
 from truepost.analytic.twins.table import TWINS, Form, Setting
 from truepost.analytic.twins.targets import in_order
-from truepost.cases.validation import shortest
+from truepost.cases.validation import Array, shortest
+from truepost.comparisons.audit.points import Points, levels_of, points_of
 from truepost.models.audited.distributions import Build, bounded, built
 from truepost.models.audited.targets import TRANSFORM_USES, Use
 
 ORDINARY_SETTINGS = 3
-# No data set is likely to hold a value from further out.
-LEAST_TAIL = 1e-12
 BOUNDED = {"Truncated": Truncated, "Censored": Censored}
 # The probabilities below a pair of bounds: in the bulk, then far out in each tail, and around everything.
 _BULK, _FAR = (0.15, 0.8), ((1e-9, 1e-6), (1 - 1e-6, 1 - 1e-9), (1e-11, 1 - 1e-11))
@@ -36,6 +35,14 @@ class Trial:
     @cached_property
     def exact(self) -> Joint:
         return self.subject.exact(self.setting)
+
+    @cached_property
+    def levels(self) -> Array:
+        return levels_of(self.extreme, self.subject.least_tail)
+
+    @cached_property
+    def points(self) -> Points:
+        return points_of(self.exact, self.levels, self.subject.least_tail)
 
     @property
     def title(self) -> str:
@@ -61,6 +68,10 @@ class Subject:
         """The ordinary ones come first. Extremes that contradict each other are left out."""
         extreme = (Trial(self, setting, True) for setting in self.extreme)
         return [*(Trial(self, setting) for setting in self.ordinary), *filter(_valid, extreme)]
+
+    @property
+    def ordinary_trials(self) -> list[Trial]:
+        return self.trials[: len(self.ordinary)]
 
 
 def _valid(trial: Trial) -> bool:
@@ -132,7 +143,7 @@ def with_bounds(kind: str, whole: Subject, sides: Iterable[str] = ("from", "to")
                 found.append(trial.setting | {side: pair[side] for side in sides})
         return found
 
-    ordinary = whole.trials[: len(whole.ordinary)]
+    ordinary = whole.ordinary_trials
     far = [own for levels in _FAR if levels[0] >= whole.least_tail for own in cut(ordinary[:1], levels)]
     return replace(
         whole,

@@ -5,7 +5,7 @@ import numpy as np
 from truepost.analytic.twins.joint import Joint
 from truepost.cases.validation import Array
 from truepost.comparisons.audit.findings import Findings
-from truepost.comparisons.audit.points import BULK_ERROR, points_of
+from truepost.comparisons.audit.points import BULK_ERROR
 from truepost.comparisons.audit.subjects import Subject, text
 from truepost.models.audited.functions import Transformed
 
@@ -16,13 +16,13 @@ _POINTS, _LEAST_TAIL = 8, 1e-4
 
 def check_transform(subject: Subject, findings: Findings) -> None:
     """Of two variables at once where that is possible, since a Jacobian may be broadcast wrongly."""
-    trials, copies, first = subject.trials[: len(subject.ordinary)], 2 if subject.batched else 1, None
+    trials, copies, first = subject.ordinary_trials, 2 if subject.batched else 1, None
     with findings.attempt(f"The transform of {trials[0].title}"), np.errstate(all="ignore"):
         size = {"size": (copies,)} if subject.batched else {}
         used = Transformed(subject.build, trials[0].setting, subject.transform(), **size)
         for trial in trials:
             used.load(trial.setting)
-            points = points_of(trial)
+            points = trial.points
             values = points.values[points.tails >= _LEAST_TAIL]
             if trial.exact.scalar:
                 values = values[trial.exact.scalar.mass(values) == 0]

@@ -10,8 +10,8 @@ from scipy.special import ndtr
 from truepost.analytic.twins.univariate import Univariate
 from truepost.cases.validation import Array
 from truepost.comparisons.audit.findings import Findings
-from truepost.comparisons.audit.points import BULK_ERROR, MAX_ERROR, allowed_error, levels_of, points_of, rounding_of
-from truepost.comparisons.audit.subjects import LEAST_TAIL, Subject, Trial, text
+from truepost.comparisons.audit.points import BULK_ERROR, LEAST_TAIL, MAX_ERROR, allowed_error, rounding_of
+from truepost.comparisons.audit.subjects import Subject, Trial, text
 from truepost.models.audited.functions import VALUE, Method
 
 type Evaluate = Callable[[Array], Array]
@@ -25,7 +25,7 @@ _UNMET_MASS = 1e-8
 
 def example_of(trial: Trial, method: str) -> dict[str, Any]:
     """The shapes and types that a method is compiled for."""
-    value = points_of(trial).values[0]
+    value = trial.points.values[0]
     whole = method != "icdf" and trial.exact.integer
     return trial.setting | {VALUE: np.asarray(value, int if whole else float)}
 
@@ -52,7 +52,7 @@ def check_constants(subject: Subject, findings: Findings) -> None:
 
 def check_vectors(subject: Subject, method: str, findings: Findings) -> None:
     """With the ordinary settings side by side in every argument, and each entry held against its own twin."""
-    trials, function = subject.trials[: len(subject.ordinary)], None
+    trials, function = subject.ordinary_trials, None
     if not (subject.batched and len(trials) > 1):
         return
     examples = [example_of(trial, method) for trial in trials]
@@ -122,7 +122,7 @@ class _Density(_Comparison):
     _first: tuple[Trial, float] | None = None
 
     def inside(self, trial: Trial, evaluate: Evaluate) -> None:
-        points, exact = points_of(trial), trial.exact
+        points, exact = trial.points, trial.exact
         found, right = evaluate(points.values), exact.logpdf(points.values)
         slack, offset = rounding_of(exact.logpdf, exact, points.values), float((found - right)[0])
         first, usual = self._first = self._first or (trial, offset)
@@ -145,7 +145,7 @@ class _Density(_Comparison):
         if exact.scalar:
             points = np.array(list(_beyond(exact.scalar)))
         else:
-            points = np.multiply.outer([] if trial.extreme else [-1, 2], points_of(trial).values[0])
+            points = np.multiply.outer([] if trial.extreme else [-1, 2], trial.points.values[0])
         points = points[exact.logpdf(points) == -np.inf]
         for point, found in zip(points, evaluate(points), strict=True):
             self.findings.tested += 1
@@ -183,7 +183,7 @@ class _Cdf(_Comparison):
 
     def inside(self, trial: Trial, evaluate: Evaluate) -> None:
         one = trial.exact.univariate
-        points = points_of(trial)
+        points = trial.points
         found, right = evaluate(points.values), np.log(one.cdf(points.values))
         slack = rounding_of(lambda x: np.log(one.cdf(x)), trial.exact, points.values)
         self.judge(trial, points.values, found, right, np.abs(found - right), points.tails, slack)
@@ -205,7 +205,7 @@ class _Quantiles(_Comparison):
     def inside(self, trial: Trial, evaluate: Evaluate) -> None:
         """By the probability that the answer has below it, which is what a quantile is for."""
         one = trial.exact.univariate
-        levels = ndtr(levels_of(trial))
+        levels = ndtr(trial.levels)
         right = one.ppf(levels := levels[levels < 1])
         usable = (one.mass(right) > 0) | (np.abs(np.log10(np.abs(right))) < 100)
         levels, right = levels[usable], right[usable]

@@ -75,13 +75,16 @@ def checked_seed(seed: int) -> int:
     return seed
 
 
+def as_reason(cause: str) -> str:
+    return " ".join(cause.split())[:400].rstrip(".") + "."
+
+
 def error_record(task: Task, cause: str) -> Record:
-    reason = " ".join(cause.split())[:400].rstrip(".") + "."
     return Record(
         case=task.case.name,
         sampler=task.sampler.name,
         verdict=Verdict.ERROR,
-        reasons=[reason],
+        reasons=[as_reason(cause)],
         seed=task.run_seed,
         fingerprint=fingerprint(task.case),
     )

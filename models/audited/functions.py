@@ -22,6 +22,10 @@ VALUE = "value"
 BATCH = 20
 
 
+class NotApplicable(NotImplementedError):
+    """Its text says why a check does not apply."""
+
+
 def _symbolic(example: Values) -> dict[str, Any]:
     return {name: pt.tensor(name, dtype=np.asarray(own).dtype, shape=np.shape(own)) for name, own in example.items()}
 
@@ -43,7 +47,7 @@ class Method:
         variable = build({name: own for name, own in inputs.items() if name != VALUE})
         found, gradients = getattr(pm, method)(variable, inputs[VALUE]), dict[str, Any]()
         if any(isinstance(own.type, RandomType) for own in graph_inputs([found])):
-            raise NotImplementedError("its density is random by design")
+            raise NotApplicable("its density is random by design")
         wanted = [name for name, own in inputs.items() if slopes and own.dtype.startswith("float")]
         # One pass is far quicker to compile, and fails if any input has no gradient.
         for group in (wanted, *([name] for name in wanted)):
@@ -89,7 +93,7 @@ class Transformed:
         }
         model = model_of([(variable := build(self._arguments, **size), transform, None)])
         if (used := model.rvs_to_transforms[variable]) is None:
-            raise NotImplementedError("it has no transform")
+            raise NotApplicable("it has no transform")
         self.name, free, value = type(used).__name__, model.rvs_to_values[variable], variable.type()
         arguments = variable.owner.inputs
         with_and_without = [model.logp(jacobian=True), model.logp(jacobian=False)]
