@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from pymc.blocking import RaveledVars
 from pymc.distributions import transforms
 from pymc.logprob.transforms import CircularTransform, LogTransform
+from pytensor.tensor.type_other import NoneTypeT
 
 FAULTS = {}
 
@@ -81,10 +82,13 @@ def one_value_drawn_and_broadcast(monkeypatch):
     kind = pm.Weibull.rv_type
 
     def wrong(alpha, beta, *, rng=None, size=None):
-        right = kind.rv_op(alpha, beta, rng=rng, size=size)
-        rng, size, alpha, beta = (own.type() for own in right.owner.inputs)
-        after, raw = pt.random.weibull(alpha, size=size, rng=rng, return_next_rng=True)
-        return kind(inputs=[rng, size, alpha, beta], outputs=[after, beta * raw])(*right.owner.inputs)
+        inputs, sized = (
+            kind.rv_op(alpha, beta, rng=rng, size=size).owner.inputs,
+            size is not None and not isinstance(getattr(size, "type", None), NoneTypeT),
+        )
+        rng, size, alpha, beta = (own.type() for own in inputs)
+        after, raw = pt.random.weibull(alpha, size=size if sized else None, rng=rng, return_next_rng=True)
+        return kind(inputs=[rng, size, alpha, beta], outputs=[after, beta * raw])(*inputs)
 
     monkeypatch.setattr(pm.Weibull, "rv_op", staticmethod(wrong))
 

@@ -51,7 +51,8 @@ _DISPERSION, _SUCCESS = between(2, 6, 0.05, 1, 1e6), between(0.3, 0.7, 1e-4, 1 -
 _LOW = between(0.25, 0.35, 1e-8, 1 - 1e-8)
 _SURVIVAL, _POWER = between(0.7, 0.9, 1e-3, 0.9999), between(1.1, 2, 0.5, 10)
 _POPULATION, _MARKED, _SAMPLE = whole(30, 40, 5000), whole(10, 20, 0, "N"), whole(6, 12, 1, "N")
-_LEAST, _MOST = whole(-3, 1, -(10**6)), whole(2, 6, "lower", 10**6)
+# Not from 0, or an index would pass for the value.
+_LEAST, _MOST = whole(-3, -1, -(10**6)), whole(2, 6, "lower", 10**6)
 CUTPOINTS = Argument(
     lambda rng: np.round(np.cumsum(rng.uniform(0.6, 1.2, 3)) - 1.8, 2), [np.array([-1, -1 + 1e-6, 12])]
 )

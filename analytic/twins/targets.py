@@ -41,8 +41,8 @@ def _continuous() -> Conditionals:
 
 
 def _coins() -> Conditionals:
-    first, second = (yield stats.bernoulli(0.5)), (yield stats.bernoulli(0.5))
-    return np.stack([first, second, (yield stats.bernoulli(0.2 + 0.5 * first))], axis=-1)
+    fair = [(yield stats.bernoulli(0.5)), (yield stats.bernoulli(0.5)), (yield stats.bernoulli(0.5))]
+    return np.stack([*fair, (yield stats.bernoulli(0.2 + 0.5 * fair[0]))], axis=-1)
 
 
 def _counts() -> Conditionals:
@@ -63,7 +63,7 @@ def _mixed() -> Conditionals:
 
 _CHAINS: dict[str, tuple[Callable[[], Any], int]] = {
     "continuous": (_continuous, 5),
-    "coins": (_coins, 3),
+    "coins": (_coins, 4),
     "counts": (_counts, 4),
     "categories": (_categories, 3),
     "mixed": (_mixed, 4),

@@ -77,7 +77,8 @@ def _continuous() -> list[Any]:
 
 
 def _coins() -> list[Any]:
-    fair = pm.Bernoulli("fair", 0.5, shape=2)
+    """Nothing depends on two of them, so every flip of those is accepted, and they may move in lockstep."""
+    fair = pm.Bernoulli("fair", 0.5, shape=3)
     return [fair, pm.Bernoulli("biased", pt.switch(fair[0], 0.7, 0.2))]
 
 
