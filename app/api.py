@@ -95,17 +95,26 @@ def pymc_model(case: CaseLike) -> Any:
     return build.pymc_model(as_case(case))
 
 
-def target(case: CaseLike) -> "Target":
+def target(case: CaseLike, backend: str = "numpy", **arguments: Any) -> "Target":
     """The log density and its gradient in unconstrained space, with the map back.
+
+    Parameters
+    ----------
+    backend
+        "numpy", or "jax" for functions that JAX can trace.
+    arguments
+        As in `load_case`, with a name. The case that they make is the result's ``case``.
 
     Examples
     --------
-    >>> tp.target("binomial").dimension
-    1
+    >>> tp.target("funnel", dimension=3).dimension
+    3
     """
-    from truepost.models.target import Target
+    from truepost.models.target import target_of
 
-    return Target(pymc_model(case))
+    if arguments and not isinstance(case, str):
+        raise InputError(f"Arguments such as {min(arguments)} go with the name of a built-in target.")
+    return target_of(load_case(case, **arguments) if arguments else as_case(case), backend)
 
 
 def validate(
@@ -147,6 +156,10 @@ def check(
     names: Mapping[str, str] | None = None,
     only: Sequence[str] | None = None,
     independent_runs: bool = False,
+    log_weights: Any = None,
+    weights: str | None = None,
+    superchains: Any = None,
+    gradients: Any = None,
 ) -> Result:
     """Hold a fixed set of draws against the exact posterior.
 
@@ -159,7 +172,17 @@ def check(
     only
         The parameters, or entries such as "theta[A]", to check. The rest is left out.
     independent_runs
-        Whether each "chain" holds the particles of one SMC run, and is no Markov chain.
+        Whether each "chain" holds the particles or nested samples of one run, and is no Markov chain.
+    log_weights
+        One for each draw, laid out as the draws are, or the name of the variable that holds them. A variable
+        with a usual name, such as ``.log_weight``, ``logwt`` or ``weight``, is found without this.
+    weights
+        The name of a variable that holds weights, and not their logarithms.
+    superchains
+        Which chains share a start: a label for each chain, or the number of equal, consecutive groups.
+    gradients
+        How many each draw took: one number, or one for each draw. By default, the sampler's own count of
+        leapfrog steps, if the draws hold that.
 
     Examples
     --------
@@ -170,7 +193,8 @@ def check(
     from truepost.comparisons.compare import compare
 
     case = as_case(case)
-    return Result.of(case, compare(case, draws, names=names, only=only, independent_runs=independent_runs))
+    beside = {"log_weights": log_weights, "weights": weights, "superchains": superchains, "gradients": gradients}
+    return Result.of(case, compare(case, draws, names=names, only=only, independent_runs=independent_runs, **beside))
 
 
 def read_draws(*paths: str | Path | Sequence[str | Path]) -> "xr.DataTree":

@@ -1,14 +1,16 @@
 """The built-in cases, each with the reason that it is there, and the suites that they form."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 import truepost.families  # noqa: F401
 from truepost.cases.case import Case
 from truepost.cases.errors import InputError, unknown
+from truepost.cases.families import targets
 from truepost.cases.families.counts import Binomial, Poisson
 from truepost.cases.families.hierarchical import Estimates
 from truepost.cases.families.normal import Summary
@@ -30,6 +32,7 @@ SUITES = {
     "quick": "Every family, and an integer, a simplex and an ordered vector, in under a minute; the default",
     "full": "Every case that a healthy sampler should pass",
     "traps": "Cases on which a standard sampler is known to go wrong",
+    "targets": "The standard hard targets, for authors of samplers",
 }
 
 
@@ -64,6 +67,10 @@ _SEEDED = "synthetic, seeded"
 
 def _synthetic(data: Data) -> DataSource:
     return DataSource(lambda: data, "synthetic")
+
+
+def _target(name: str, density: targets.TargetDensity, tests: str) -> Entry:
+    return Entry(name, "targets", DataSource(lambda: density, ""), None, tests)
 
 
 def _regression(rows: int, predictors: int, correlation: float = 0.0) -> DataSource:
@@ -218,6 +225,15 @@ _ENTRIES = (
           "Mean-field ADVI is too narrow for correlated coefficients", form="plain", sampler="advi"),
     Entry("two-peaks", "traps", DataSource(_two_clusters, _SEEDED), None,
           "Two clusters give a Cauchy location two peaks, and NUTS stays in the one that it finds first"),
+    _target("gaussian-100", targets.RotatedGaussian(100, 1e4), "Correlations that no diagonal mass matrix removes"),
+    _target("gaussian-1000", targets.Gaussian(1000, 100), "Many independent coordinates, where a small bias adds up"),
+    _target("funnel", targets.Funnel(10, 3), "A scale that changes by orders of magnitude"),
+    _target("banana", targets.Banana(2, 0.03), "A curved ridge, whose ends are thin"),
+    _target("rosenbrock", targets.Rosenbrock(36, 0.3), "Eighteen narrow, curved valleys"),
+    _target("multivariate-t", targets.MultivariateT(10, 3), "Heavy tails, which all coordinates visit together"),
+    _target("mixture", targets.UnequalMixture(2, 5, 0.25), "Two modes of unequal mass and width"),
+    _target("dirichlet", targets.SymmetricDirichlet(10, 0.5), "A simplex with its mass against the faces"),
+    _target("lkj", targets.Lkj(5, 1), "A correlation matrix, uniform over all that are valid"),
     Entry("two-modes", None, _synthetic(Summary(10, 0.0012, 0.3542876420838488)),
           "mu ~ Normal(7, 1); sigma ~ Uniform(0, 50)", "Two modes of like mass, which NUTS crosses only now and then"),
 )
@@ -225,23 +241,37 @@ _ENTRIES = (
 ENTRIES = {entry.name: entry for entry in _ENTRIES}
 
 
-def load_case(name: str) -> Case:
+def load_case(name: str, **arguments: Any) -> Case:
     """A built-in case. `truepost list` names them.
+
+    Parameters
+    ----------
+    arguments
+        For one of the suite "targets": its `dimension`, and what sets its difficulty.
 
     Examples
     --------
     >>> tp.load_case("binomial").data
     Binomial(successes=6, trials=9)
+    >>> tp.load_case("funnel", dimension=3, sigma=1).name
+    'funnel(dimension=3, sigma=1)'
     """
     if name not in ENTRIES:
         raise InputError(unknown("built-in case", name, ENTRIES))
     entry = ENTRIES[name]
-    about = f"{entry.tests}. Data: {entry.source.credit}."
-    return Case(entry.source.make(), entry.prior, name=name, about=about, form=entry.form)
+    data, about = entry.source.make(), f"{entry.tests}." + f" Data: {entry.source.credit}." * bool(entry.source.credit)
+    if arguments:
+        if not isinstance(data, targets.TargetDensity):
+            raise InputError(f"Only the cases of the suite 'targets' take arguments, and {name} is none of them.")
+        for key in arguments.keys() - data.arguments.keys():
+            raise InputError(unknown(f"argument of {name} called", key, data.arguments))
+        data = replace(data, **arguments)
+        name, about = f"{name}({', '.join(f'{key}={data.arguments[key]}' for key in sorted(arguments))})", ""
+    return Case(data, entry.prior, name=name, about=about, form=entry.form)
 
 
 def load_suite(name: str) -> list[Case]:
-    """The cases of "quick", "full" or "traps".
+    """The cases of "quick", "full", "traps" or "targets".
 
     Examples
     --------

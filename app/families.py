@@ -9,6 +9,7 @@ from truepost.cases.families.hierarchical import Estimates
 from truepost.cases.families.normal import Summary
 from truepost.cases.families.own import Density, OwnModel
 from truepost.cases.families.regression import Regression
+from truepost.cases.families.targets import TargetDensity
 from truepost.cases.families.textbook import Textbook
 from truepost.cases.families.two_groups import TwoGroups
 from truepost.cases.family import register_family
@@ -16,10 +17,12 @@ from truepost.cases.priors.prior import READERS
 from truepost.solving import read_pymc_prior, solve_density, solve_model
 
 
-def _call(layer: str, address: str, *arguments: Any, **named: Any) -> Any:
+def _call(package: str, address: str, *arguments: Any, **named: Any) -> Any:
     module, name = address.split(":")
-    return getattr(import_module(f"truepost.{layer}.families.{module}"), name)(*arguments, **named)
+    return getattr(import_module(f"truepost.{package}.{module}"), name)(*arguments, **named)
 
+
+_in_pymc = partial(_call, "models.families")
 
 for _data, _exact, _model in (
     (Summary, "normal.routes:normal_posterior", "normal:template"),
@@ -30,7 +33,12 @@ for _data, _exact, _model in (
     (Estimates, "hierarchical:hierarchical_posterior", "hierarchical:template"),
     (Textbook, "textbook:posterior", "textbook:template"),
 ):
-    register_family(_data, exact=partial(_call, "analytic", _exact), model=partial(_call, "models", _model))
+    register_family(_data, exact=partial(_call, "analytic.families", _exact), model=partial(_in_pymc, _model))
+register_family(
+    TargetDensity,
+    exact=partial(_call, "analytic.targets", "routes:posterior"),
+    model=partial(_in_pymc, "targets:model"),
+)
 register_family(OwnModel, exact=solve_model)
 register_family(Density, exact=solve_density)
 READERS.append(read_pymc_prior)

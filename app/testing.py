@@ -1,6 +1,6 @@
 """An assertion for other projects' test suites."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from inspect import Parameter, signature
 from typing import Any
 
@@ -29,8 +29,7 @@ def assert_posterior(
     *,
     resolution: float | None = None,
     seed: int | None = None,
-    names: Mapping[str, str] | None = None,
-    only: Sequence[str] | None = None,
+    **options: Any,
 ) -> Result:
     """Raise `AssertionError`, with a table of exact against sampled values, unless the verdict is a pass.
 
@@ -45,8 +44,9 @@ def assert_posterior(
         function the default is 0.1; fixed draws pass at whatever resolution they reach.
     seed
         For a function. By default each call takes a new one, which a failure reports.
-    names, only
-        As in `truepost.check`.
+    options
+        Those of `truepost.check`, such as `names` and `only`. A function returns its weights with its draws, under
+        the name "log_weights".
 
     Examples
     --------
@@ -60,13 +60,14 @@ def assert_posterior(
     case = api.as_case(case)
     Settings(resolution=resolution)
     if callable(draws):
+        signature(api.check).bind(draws, case, **options)
         seed, wanted = new_seed() if seed is None else checked_seed(seed), resolution or DEFAULT_RESOLUTION
         plan = Plan(FIRST_DRAWS, seed, wanted, effort_cap(_USUAL_DRAWS, DEFAULT_RESOLUTION, wanted))
         with interruptible():
-            judgement = compare(case, _caller(draws), plan, names=names, only=only)
+            judgement = compare(case, _caller(draws), plan, **options)
         result = Result.of(case, judgement.amended(sampler=getattr(draws, "__name__", "sampler"), seed=seed))
     else:
-        result = api.check(draws, case, names=names, only=only)
+        result = api.check(draws, case, **options)
     if not result:
         raise AssertionError(f"{result!r}" + (f"\nRepeat with seed={result.seed}." if callable(draws) else ""))
     if resolution and result.resolution.coarsest > resolution:

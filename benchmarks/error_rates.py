@@ -13,22 +13,14 @@ from functools import cache, partial
 
 import numpy as np
 from arviz_stats.base import array_stats
+from correct_draws import EXACT_CASES, autoregressive, exact, metropolis, nutpie
 from loky import ProcessPoolExecutor
-from scipy import signal, stats
+from scipy import stats
 
 import truepost as tp
 from truepost.comparisons.compare import compare
 from truepost.comparisons.statistics.reference import Reference
-from truepost.models.build import prepare
-from truepost.models.samplers.registry import SAMPLERS
-from truepost.models.samplers.request import Request
 
-# Skewed, heavy-tailed, bounded and two-peaked posteriors, with 1 to 10 parameters.
-EXACT_CASES = {
-    **{name: tp.load_case(name) for name in ("tapwater", "heights-first-five", "sigma-at-its-bound", "two-modes")},
-    **{name: tp.load_case(name) for name in ("binomial-jeffreys", "poisson-rate", "eight-schools")},
-    "three rows, reference prior": tp.Case(tp.Summary(3, 0, 1), "Reference"),
-}
 NUTPIE_CASES = ("tapwater", "heights", "sigma-at-its-bound", "zinc-conjugate", "poisson-rate")
 CORRELATIONS = (-0.5, 0.0, 0.5, 0.8, 0.9, 0.95)
 SHAPES = ((1, 500), (2, 500), (1, 2000), (4, 500), (8, 500), (4, 1000), (4, 5000))
@@ -37,49 +29,12 @@ RULES = ("truepost", "PyMC: KS", "BlackJAX: 2.33 MCSE", "Inference Gym: 5 MCSE")
 
 
 @cache
-def exact(name):
-    return tp.exact(EXACT_CASES.get(name, name))
+def reference(name):
+    return Reference(exact(name))
 
 
 def judged(draws, name):
-    return compare(EXACT_CASES.get(name) or tp.load_case(name), draws, reference=Reference(exact(name))).record
-
-
-def autoregressive(name, correlation, shape, rng):
-    """Chains that are exactly stationary, with this autocorrelation in every score."""
-    noise = rng.standard_normal((*shape, len(exact(name).labels)))
-    noise[:, 1:] *= np.sqrt(1 - correlation**2)
-    return exact(name).from_scores(signal.lfilter([1], [1, -correlation], noise, axis=1))
-
-
-def nutpie(name, shape, rng):
-    """With nutpie's own defaults, as a user would run it."""
-    request = Request(draws=shape[1], tune=400, chains=shape[0], seed=int(rng.integers(2**31)))
-    with prepare(tp.load_case(name)) as compiled:
-        fit = SAMPLERS["nutpie"].run(compiled, request)
-    return {own.name: fit.posterior[own.name].values for own in exact(name).parameters}
-
-
-def metropolis(name, shape, count, rng):
-    """`count` samples of a random walk in μ and log σ, begun at exact draws. Each chain has its own step."""
-    posterior, (chains, length) = exact(name), shape
-    start = posterior.sample(count * chains, rng)
-    now = np.array([start["mu"], np.log(start["sigma"])])
-    widths = np.subtract(*np.quantile(posterior.sample(2000, rng)["mu"], [0.84, 0.16])) / 2
-    steps = 1.7 * np.array([[widths], [posterior["sigma"].unit / posterior["sigma"].median()]])
-    steps = steps * np.exp(0.4 * rng.standard_normal(count * chains))
-
-    def height(point):
-        return posterior.logpdf({"mu": point[0], "sigma": np.exp(point[1])}) + point[1]
-
-    kept, level = np.empty((2, count * chains, length)), height(now)
-    for at in range(length):
-        new = now + steps * rng.standard_normal(now.shape)
-        accepted = np.log(rng.random(count * chains)) < (new_level := height(new)) - level
-        kept[..., at] = now = np.where(accepted, new, now)
-        level = np.where(accepted, new_level, level)
-    mu, log_sigma = kept.reshape(2, count, chains, length)
-    return [{"mu": one, "sigma": np.exp(other)} for one, other in zip(mu, log_sigma, strict=True)]
+    return compare(EXACT_CASES.get(name) or tp.load_case(name), draws, reference=reference(name)).record
 
 
 def other_rules(draws, posterior):

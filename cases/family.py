@@ -54,6 +54,8 @@ class Data(ABC):
     """Whether the model has its priors in it, so that a case gives none."""
     slow_to_sample: ClassVar[bool] = False
     """Whether PyMC may take minutes to reach the finest default resolution, as with an integer or any own model."""
+    is_target: ClassVar[bool] = False
+    """Whether it is a test of samplers, whose users are not to change the model."""
     left_out: int = 0
     """How many missing values the constructor dropped."""
 

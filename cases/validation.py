@@ -15,6 +15,11 @@ type Array = NDArray[Any]
 type Point = Mapping[str, Array]
 """Values by parameter name. A vector parameter keeps its entries on the last axis."""
 
+
+class TargetDraws(dict[str, Array]):
+    """Draws from a sampler that ran on our own density, so that no fault of a model can be in them."""
+
+
 # Squares of numbers beyond this, and their products with prior scales, would leave a double's range.
 MAX_MAGNITUDE, MIN_MAGNITUDE = 1e60, 1e-60
 MAX_COUNT = 10**15

@@ -1,6 +1,5 @@
 """The one way from a case and its draws to a judgement."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -28,10 +27,8 @@ def compare(
     plan: Plan | None = None,
     *,
     reference: Reference | None = None,
-    names: Mapping[str, str] | None = None,
-    only: Iterable[str] | None = None,
-    whole: bool = False,
-    independent_runs: bool = False,
+    of_our_density: bool = False,
+    **reading: Any,
 ) -> Judgement:
     """Hold draws against the case's exact posterior.
 
@@ -41,14 +38,17 @@ def compare(
         Fixed draws or, with a `plan`, a function from a length and a seed to fresh ones.
     reference
         The exact side, where the caller has it already.
-    names, only, whole
+    of_our_density
+        Whether the sampler alone can be at fault, so that advice leaves the model out.
+    reading
         As in `find_draws`.
     """
     reference = reference or Reference(case.exact())
 
     def judged(own: Reference) -> Judgement:
         def found(draws: Any) -> Draws:
-            return replace(find_draws(draws, own.posterior, names, only, whole), independent_runs=independent_runs)
+            read = find_draws(draws, own.posterior, **reading)
+            return replace(read, of_our_density=True) if of_our_density or case.data.is_target else read
 
         if plan is None:
             return judge(examine(found(source), own), own)
@@ -57,7 +57,7 @@ def compare(
     judgement = judged(reference)
     # Draws may have found mass that a search missed. Then the reference is at fault, and they are not.
     while judgement.record.verdict is Verdict.FAIL and judgement.draws:
-        if (better := reference.posterior.reconsidered(judgement.draws.columns)) is reference.posterior:
+        if (better := reference.posterior.reconsidered(judgement.draws.resampled.columns)) is reference.posterior:
             break
         judgement = judged(reference := Reference(better)).noted(_SOLVED_AGAIN)
     if not case.written_twice:

@@ -1,4 +1,4 @@
-"""Says what is wrong with draws that failed, how large it is, and what to try."""
+"""Says what is wrong with draws that failed, and how large it is."""
 
 import math
 
@@ -7,41 +7,14 @@ import numpy as np
 from truepost.analytic.distributions.hdi import scan, valleys
 from truepost.cases.validation import Array
 from truepost.comparisons.checks.validity import Finding
+from truepost.comparisons.patterns import log_density, shared_by_all
 from truepost.comparisons.phrases import percent, told_apart, two_digits
 from truepost.comparisons.records import ParameterSummary
 from truepost.comparisons.statistics.batch import BatchSummary
-from truepost.comparisons.statistics.pooled import Statistic, StatisticKind
 from truepost.comparisons.statistics.reference import EDGE_PROBABILITIES, BinnedMarginal, Reference
+from truepost.comparisons.statistics.series import DIRECTIONS, Statistic, StatisticKind
 from truepost.comparisons.statistics.significance import Tests, variance_deviation
 
-WRONG_TARGET = (
-    "Check that the model has the same prior and data as the case: rates against scales, sds against "
-    "precisions, and the Jacobian of each transform. If it has, suspect the sampler."
-)
-ADVICE = {
-    "invalid": "Look for overflow in the model, and for empty cells or a cut-off end in the files.",
-    "support": "Check the prior's bounds, and that each variable is the parameter it is taken for.",
-    "frozen": "Check that every parameter has a step method, and that its proposals are ever accepted.",
-    "stall": (
-        "Chains stall where the step is too large for the local curvature, as in a funnel's neck: reparameterise, or"
-        " raise the target acceptance."
-    ),
-    "contradiction": "Check how the one is computed from the other. If one is something else, leave it out with only=.",
-    "atom": "Look for values that are clipped, and for a sampler that falls back to its start or to a default.",
-    "outlier": "Look for overflow, and for proposals that are accepted although their density is NaN or tiny.",
-    "chain": "Compare that chain's start, tuning, seed and data with the others', and look for a second mode.",
-    "drift": "Look for adaptation that goes on after warm-up, and for state that builds up along a chain.",
-    "copied": "Give each chain its own seed, and check that no file is given twice.",
-    "warm-up": "Drop the warm-up draws, or warm up for longer.",
-    "mode": "Start chains in each mode, or use a sampler that tempers, such as SMC.",
-    "tail": (
-        "Samplers miss tails where the curvature changes, as in a funnel: reparameterise, or raise the target"
-        " acceptance."
-    ),
-    "dependence": (
-        "Check that each row holds one joint draw, and that no parameter is updated from a stale value of another."
-    ),
-}
 # In draws that fail, an empty tail that should hold this many is worth naming, even if a stuck chain
 # leaves too few effective draws for it to be what failed them.
 _PLAIN_ABSENCE = 500
@@ -62,12 +35,28 @@ _INTACT_TAIL = (0.7, 1.45)
 _MIN_EXPECTED = 3
 # Below this, p-values are too far out in their approximations to be ranked.
 _MIN_P_VALUE = 1e-30
+MAX_REASONS = 4
+_SYMPTOMS = "location", "spread", "shape", "dependence", "norm"
+# Of many parameters that fail, only the worst are looked into.
+_MAX_DESCRIBED = 50
 
 
 def explain(
     batch: BatchSummary, tests: Tests | None, reference: Reference, parameters: dict[str, ParameterSummary]
 ) -> list[Finding]:
-    """The findings, with the one most likely to be the cause first."""
+    """The findings, with the one most likely to be the cause first, and then what they share."""
+    findings = _findings(batch, tests, reference, parameters)
+    if tests is None or batch.coarse or (findings and findings[0].kind not in _SYMPTOMS):
+        return findings[:MAX_REASONS]
+    shared, height = shared_by_all(tests, reference), log_density(batch, tests, reference)
+    # The joint statistics say no more than these.
+    findings = shared + [own for own in findings if not (shared and own.kind == "norm")]
+    return findings[: MAX_REASONS - len(height)] + height
+
+
+def _findings(
+    batch: BatchSummary, tests: Tests | None, reference: Reference, parameters: dict[str, ParameterSummary]
+) -> list[Finding]:
     outliers = [finding for finding in batch.defects if finding.kind in ("outlier", "warm-up")]
     others = [finding for finding in batch.defects if finding not in outliers]
     if tests is None or any(finding.kind in ("copied", "frozen") for finding in others):
@@ -76,14 +65,15 @@ def explain(
     if failed:
         furthest = min(failed, key=lambda own: (own.conditional, own.tails[0]))
         outliers = [furthest.finding(tests.pooled.size, reference)]
-    described = []
-    for row, label in enumerate(tests.pooled.labels):
-        marginal = _Marginal(
-            label, row, batch.kept.columns[label], reference.marginals[label], parameters[label], tests
-        )
+    described, columns = [], batch.kept.resampled.columns
+    marginals = [
+        _Marginal(label, row, columns[label], reference.marginals[label], parameters[label], tests)
+        for row, label in enumerate(tests.pooled.labels)
+    ]
+    for marginal in sorted(marginals, key=lambda own: (own.p_value, -own.size))[:_MAX_DESCRIBED]:
         if marginal.p_value < tests.level:
             described.append((marginal.p_value, -marginal.size, marginal.findings()))
-        elif not batch.coarse and (unvisited := marginal.unvisited_tail(_PLAIN_ABSENCE)):
+        elif not batch.coarse and batch.kept.weights is None and (unvisited := marginal.unvisited_tail(_PLAIN_ABSENCE)):
             described.append((1, 0, unvisited))
     whole = [finding for *_, own in sorted(described, key=lambda entry: entry[:2]) for finding in own]
     # A missed mode or tail is the cause of whatever else shows, and a stall or a stray chain its symptom.
@@ -111,7 +101,7 @@ class _Marginal:
     ) -> None:
         self.label, self.row, self.values, self.binned = label, row, values, binned
         self.estimates, self.tests = parameter.estimates, tests
-        self.at = tests.pooled.statistics.index(Statistic(StatisticKind.LOCATION, label))
+        self.at = tests.pooled.places[Statistic(StatisticKind.LOCATION, label)]
         self.location, square = tests.pooled.means[self.at : self.at + 2]
         self.variance = max(square - self.location**2, 0)
         self.size = abs(self.location) + abs(square - 1)
@@ -268,9 +258,8 @@ def _window(tests: Tests, chains: int) -> list[Finding]:
 
 def _dependence(tests: Tests, level: float, whose: str) -> list[Finding]:
     pooled = tests.pooled
-    failed = np.setdiff1d(
-        np.flatnonzero(tests.adjusted < level), pooled.where(StatisticKind.LOCATION, StatisticKind.SPREAD)
-    )
+    elsewhere = StatisticKind.LOCATION, StatisticKind.SPREAD, *DIRECTIONS["widest"], *DIRECTIONS["narrowest"]
+    failed = np.setdiff1d(np.flatnonzero(tests.adjusted < level), pooled.where(*elsewhere))
     if not failed.size:
         return []
     # A gross fault of a simple kind also moves the statistics after it, so of the most significant
@@ -327,4 +316,4 @@ def _dependence(tests: Tests, level: float, whose: str) -> list[Finding]:
         case _:
             where = ("high", "low") if kind is StatisticKind.NORM_FUNNEL else ("far out", "central")
             detail = f"the others are too {wide} where {label} is {where[0]}, and too {narrow} where it is {where[1]}"
-    return [Finding("dependence", f"{whose} dependence is wrong: {detail}.")]
+    return [Finding("norm" if kind is StatisticKind.NORM else "dependence", f"{whose} dependence is wrong: {detail}.")]

@@ -61,6 +61,7 @@ class ParameterSummary:
     """The posterior sd or, where there is none, half the range from 16% to 84%."""
     estimates: dict[str, Estimate]
     r_hat: float | None
+    """Nested, if the chains came in superchains."""
     ess_bulk: float | None
     ess_tail: float | None
 
@@ -103,12 +104,23 @@ class EvidenceCheck:
 @dataclass(frozen=True)
 class Efficiency:
     ess: float
-    """ArviZ's bulk ESS of the saved draws, for the worst parameter."""
+    """ArviZ's bulk ESS of the saved draws, for the worst parameter. Where it has none, our own."""
     saved_draws: int
     real_ess: float
     """How many independent draws would have erred as much, against the exact answer, as the saved ones."""
     ess_per_draw: list[float]
     """For each chain by itself, so that their spread shows the noise."""
+    gradients: float | None = None
+    """Spent on the saved draws, without tuning."""
+    gradients_to_low_error: float | None = None
+    """How many one chain takes until `errors` stay under 0.01."""
+    lengths: list[int] = field(default_factory=list)
+    errors: list[float] = field(default_factory=list)
+    """The typical chain's largest squared standardised error, after each of `lengths` draws."""
+
+    @property
+    def real_ess_per_gradient(self) -> float | None:
+        return self.real_ess / self.gradients if self.gradients else None
 
 
 @dataclass(frozen=True)
@@ -145,6 +157,9 @@ class Record:
     chains: int = 0
     total_draws: int = 0
     divergences: int | None = None
+    superchains: int | None = None
+    pareto_k: float | None = None
+    """Of the weights, if the draws have any."""
     stages: int = 1
     approximate: bool = False
     seed: int | None = None

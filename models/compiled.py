@@ -14,7 +14,7 @@ from pymc.distributions.shape_utils import change_dist_size
 from pymc.initial_point import make_initial_point_fn
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.gradient import NullTypeGradError
-from pytensor.graph import Constant, graph_inputs, graph_replace, rewrite_graph, vectorize_graph
+from pytensor.graph import Constant, graph_inputs, graph_replace, vectorize_graph
 
 from truepost.cases.validation import Array, Point
 from truepost.models.batching import NUMPY, as_sampled, batched
@@ -102,11 +102,10 @@ class CompiledModel:
             start += math.prod(shape)
         return {name: x.reshape(points.shape[:-1] + x.shape[1:]) for name, x in values.items()}
 
-    def density_graph(self) -> tuple[Any, Any, Any]:
-        """A symbolic point, and the log density and gradient at it."""
+    def density_graph(self) -> tuple[Any, Any]:
+        """A symbolic point, and the log density at it."""
         point = pt.vector(shape=(self.dimension,), dtype="float64")
-        logp = rewrite_graph(graph_replace(self._logp, self._split(point)), include=["canonicalize", "stabilize"])
-        return point, logp, pt.grad(logp, point)
+        return point, graph_replace(self._sampled_logp, self._split(point), strict=False)
 
     def predict(self, point: Point, seed: int) -> Array:
         """PyMC's draw of a new observation for each draw of the parameters."""

@@ -11,6 +11,7 @@ from scipy import stats
 from scipy.special import gammaln, log_expit
 
 from truepost.analytic.distributions.mixture import Mixture
+from truepost.analytic.distributions.normal import normal_logpdf
 from truepost.analytic.families.dirichlet import Dirichlet
 from truepost.analytic.families.solved import FamilyDensity, SolvedPosterior
 from truepost.analytic.posterior import OneParameter, Posterior
@@ -52,7 +53,7 @@ def bioassay(data: Bioassay, prior: Prior) -> Posterior:
 @posterior.register
 def robust_mean(data: RobustMean, prior: Prior) -> Posterior:
     def log_prior(mu: Array, sigma: Array) -> Array:
-        return _normal(mu, 0, 10) + _half_normal(sigma, 5)
+        return normal_logpdf(mu, 0, 10) + _half_normal(sigma, 5)
 
     def log_likelihood(mu: Array, sigma: Array) -> Array:
         # On 4 degrees of freedom, the t density is (3/8)·(1 + z²/4)^(−5/2).
@@ -86,7 +87,9 @@ def varying_intercepts(data: VaryingIntercepts, prior: Prior) -> Posterior:
     """Given τ and σ, the rest is Gaussian."""
 
     def log_likelihood(alpha: Array, mu: Array, beta: Array, tau: Array, sigma: Array) -> Array:
-        return np.asarray(_normal(data.y, alpha[:, data.group] + beta[:, None] * data.x, sigma[:, None]).sum(axis=1))
+        return np.asarray(
+            normal_logpdf(data.y, alpha[:, data.group] + beta[:, None] * data.x, sigma[:, None]).sum(axis=1)
+        )
 
     scales = [Parameter(name, domain=Domain.INTERVAL, bounds=_POSITIVE) for name in ("tau", "sigma")]
     parameters = [Parameter("alpha", (data.groups,)), Parameter("mu"), Parameter("beta"), *scales]
@@ -102,9 +105,9 @@ class _InterceptsPrior(Posterior):
 
     def logpdf(self, point: Point) -> Array:
         alpha, mu, beta, tau, sigma = (np.asarray(point[name]) for name in self.names)
-        intercepts = _normal(alpha, mu[..., None], tau[..., None]).sum(axis=-1)
+        intercepts = normal_logpdf(alpha, mu[..., None], tau[..., None]).sum(axis=-1)
         scales = _half_normal(tau, 2) + _half_normal(sigma, 2)
-        return np.asarray(intercepts + _normal(mu, 0, 5) + _normal(beta, 0, 5) + scales)
+        return np.asarray(intercepts + normal_logpdf(mu, 0, 5) + normal_logpdf(beta, 0, 5) + scales)
 
     def marginal(self, name: str, index: int | None = None) -> Any:
         if name != "alpha":
@@ -126,7 +129,7 @@ class _InterceptsPrior(Posterior):
 @posterior.register
 def cauchy_location(data: CauchyLocation, prior: Prior) -> Posterior:
     def log_prior(theta: Array) -> Array:
-        return _normal(theta, 0, 100)
+        return normal_logpdf(theta, 0, 100)
 
     def log_likelihood(theta: Array) -> Array:
         return np.asarray(-np.log(math.pi * (1 + (data.y - theta[:, None]) ** 2)).sum(axis=1))
@@ -158,17 +161,13 @@ def shares(data: Shares, prior: Prior) -> Posterior:
 @posterior.register
 def ordered_means(data: OrderedMeans, prior: Prior) -> Posterior:
     def log_likelihood(mu: Array) -> Array:
-        return np.asarray(_normal(data.y, mu, 1).sum(axis=1))
+        return np.asarray(normal_logpdf(data.y, mu, 1).sum(axis=1))
 
     return _solved([Parameter("mu", (len(data.y),), Domain.ORDERED)], None, log_likelihood, data)
 
 
-def _normal(x: Array, mean: Any, sd: Any) -> Array:
-    return np.asarray(-(((x - mean) / sd) ** 2) / 2 - np.log(sd * math.sqrt(2 * math.pi)))
-
-
 def _half_normal(x: Array, sd: float) -> Array:
-    return math.log(2) + _normal(x, 0, sd)
+    return math.log(2) + normal_logpdf(x, 0, sd)
 
 
 def _solved(

@@ -47,7 +47,7 @@ def global_options(
 def validate(
     targets: Targets = None,
     *,
-    suite: Annotated[str | None, Option(help="quick (the default), full or traps.")] = None,
+    suite: Annotated[str | None, Option(help="quick (the default), full, traps or targets.")] = None,
     problem: CaseOptions,
     sampler: Annotated[
         list[str] | None, Option(help="Repeat it for several, or say all.  [default: pm.sample]")
@@ -132,8 +132,16 @@ def check(
         list[str] | None, Option(help="Check just this parameter, and leave out the rest. Repeat it for several.")
     ] = None,
     independent_runs: Annotated[
-        bool, Option("--independent-runs", help="Each chain is the particles of one SMC run.")
+        bool, Option("--independent-runs", help="Each chain is the particles or nested samples of one run.")
     ] = False,
+    weights: Annotated[
+        str | None, Option(help="The variable that holds the weights, if its name is unusual.", metavar="NAME")
+    ] = None,
+    log_weights: Annotated[str | None, Option(help="The same, for their logarithms.", metavar="NAME")] = None,
+    superchains: Annotated[
+        int | None, Option(help="So many equal groups of consecutive chains each share a start.")
+    ] = None,
+    gradients: Annotated[float | None, Option(help="How many each draw took, if the files don't say.")] = None,
     out: Out = DEFAULT_OUT,
     output: Output,
 ) -> None:
@@ -153,8 +161,9 @@ def check(
     with outputs.progress("Checking"):
         draws = read_draws(files, None if problem.data else problem.decimal)
         result = api.check(
-            draws, checked, names=inputs.name_map(names), only=only or None, independent_runs=independent_runs
-        )
+            draws, checked, names=inputs.name_map(names), only=only or None, independent_runs=independent_runs,
+            log_weights=log_weights, weights=weights, superchains=superchains, gradients=gradients,
+        )  # fmt: skip
         run = save_results(
             Run(verdict=result.verdict, results=[result.record], command=inputs.command_line()), [result], out
         )

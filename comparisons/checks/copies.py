@@ -17,40 +17,63 @@ _STEPS_COMPARED = 1000
 STRETCH, _DRAWS_SEARCHED = 6, 5000
 # A parameter with only two values carries about two bits a move, in how long it waited.
 INTEGER_STRETCH = 20
+# Chains are copies from this many shared steps or stretches.
+_MIN_SHARED = 30
 
 
 def shared_stretches(draws: Draws, continuous: Collection[str]) -> list[Finding]:
     """Chains that hold the same stretches of one parameter, at any lag."""
+    chains = draws.chains
+    if chains.count < 2 or chains.longest < _MIN_SHARED:
+        return []
+    chain_of = np.repeat(np.arange(chains.count), chains.lengths)
+    recent = np.flatnonzero((chains.starts + chains.lengths)[chain_of] - np.arange(chains.size) <= _DRAWS_SEARCHED)
     for label, values in draws.columns.items():
-        recent = [chain[-_DRAWS_SEARCHED:] for chain in draws.chains.split(values)]
         length = STRETCH if label in continuous else INTEGER_STRETCH
-        moves = [_moves(chain, label not in continuous) for chain in recent]
-        sizes = [max(len(own) - length + 1, 0) for own in moves]
-        owners = np.repeat(np.arange(len(moves)), sizes)
-        forward, backward = (np.concatenate([_stretches(own[::way], length) for own in moves]) for way in (1, -1))
-        known, first, position = np.unique(forward, return_index=True, return_inverse=True)
-        sources = owners[first][position]
+        moves, movers = _moves(values[recent], chain_of[recent], label not in continuous)
+        firsts = np.flatnonzero(movers[length - 1 :] == movers[: max(len(movers) - length + 1, 0)])
+        owners, steps = movers[firsts], [moves[firsts + at] for at in range(length)]
+        known, first, position = np.unique(_hashed(steps), return_index=True, return_inverse=True)
+        if not (copied := (sources := owners[first][position]) != owners).any():
+            continue
         # Chains that only happen to share stretches, as rounded ones do, share as many read backwards.
-        by_chance = np.isin(np.sort(backward), known).mean() if known.size else 0
-        for chain in np.flatnonzero(np.bincount(owners[sources != owners], minlength=len(moves))):
-            taken = sources[(owners == chain) & (sources != chain)]
-            if len(taken) >= 30 + (0.1 + 3 * by_chance) * sizes[chain]:
-                pair = chain_names(np.array([np.bincount(taken).argmax(), chain])).capitalize()
-                share = f"{len(taken) / sizes[chain]:.0%} of their length"
-                return [Finding("copied", f"{pair} hold the same run of values of {label}, for {share}.")]
+        by_chance = np.isin(np.sort(_hashed(steps[::-1])), known).mean()
+        sizes, taken = np.bincount(owners), np.bincount(owners, copied)
+        for chain in np.flatnonzero(taken >= _MIN_SHARED + (0.1 + 3 * by_chance) * sizes):
+            pair = chain_names(
+                np.array([np.bincount(sources[copied & (owners == chain)]).argmax(), chain])
+            ).capitalize()
+            share = f"{taken[chain] / sizes[chain]:.0%} of their length"
+            return [Finding("copied", f"{pair} hold the same run of values of {label}, for {share}.")]
     return []
 
 
-def _moves(chain: Array, with_waits: bool) -> Array:
-    """The chain's values as bit patterns, with each wait at one value counted once."""
-    starts = np.flatnonzero(np.append(True, chain[1:] != chain[:-1]))
-    waits = [np.diff(starts, append=len(chain)).astype(np.uint64)] * with_waits
-    return _hashed([chain[starts].view(np.uint64), *waits])
+def _moves(values: Array, chain_of: Array, with_waits: bool) -> tuple[Array, Array]:
+    """The values as bit patterns, with each wait at one value counted once, and the chain of each."""
+    starts = np.flatnonzero(np.append(True, (values[1:] != values[:-1]) | (chain_of[1:] != chain_of[:-1])))
+    waits = [np.diff(starts, append=len(values)).astype(np.uint64)] * with_waits
+    return _hashed([values[starts].view(np.uint64), *waits]), chain_of[starts]
 
 
-def _stretches(values: Array, length: int) -> Array:
-    count = max(len(values) - length + 1, 0)
-    return _hashed([values[at : at + count] for at in range(length)])
+def identical_chains(draws: Draws, continuous: Collection[str]) -> list[Finding]:
+    """Chains that move, and are equal throughout. This finds copies among chains too short for the other checks."""
+    if not continuous or draws.independent_runs:
+        return []
+    chains, hashes = draws.chains, _hashed([draws.columns[label].view(np.uint64) for label in continuous])
+    moved = np.append(False, hashes[1:] != hashes[:-1])
+    moved[chains.starts] = False
+    moving = np.flatnonzero(np.add.reduceat(moved, chains.starts) >= STRETCH - 1)
+    places = (np.arange(chains.size) - np.repeat(chains.starts, chains.lengths)).astype(np.uint64)
+    totals = np.add.reduceat(_hashed([hashes, places]), chains.starts)[moving]
+    distinct, counts = np.unique(totals, return_counts=True)
+    if counts.max(initial=0) < 2:
+        return []
+    others = f" Only {len(distinct):,} of the {len(moving):,} chains differ." * bool((counts > 1).sum() > 1)
+    return [
+        Finding(
+            "copied", f"{chain_names(moving[totals == distinct[counts.argmax()]]).capitalize()} are identical.{others}"
+        )
+    ]
 
 
 def _hashed(columns: list[Array]) -> Array:
@@ -68,13 +91,17 @@ def chains_in_step(scores: Array) -> list[Finding]:
     moved = (scores[:, :, 1:] != scores[:, :, :-1]).any(axis=0)
     steps = 1 + np.flatnonzero(moved.any(axis=0))
     steps = steps[:: max(1, len(steps) // _STEPS_COMPARED)]
+    if len(steps) < _MIN_SHARED or len(moved) < 2:
+        return []
     # Two chains that meet by chance and then stand still have met only once.
     arrivals = np.where(moved[:, steps - 1], scores[:, :, steps], np.nan)
-    together = _close_pairs(arrivals)
+    least = max(_MIN_SHARED, 0.1 * len(steps))
+    if not (together := _close_pairs(arrivals, least)):
+        return []
     # Chains compared at unrelated steps show how often they meet by chance.
     shuffled = np.stack([np.roll(arrivals[:, chain], 37 * chain, axis=1) for chain in range(len(moved))], 1)
-    chance = _close_pairs(shuffled)
-    pairs = [pair for pair, count in together.items() if count >= max(30, 0.1 * len(steps)) + 3 * chance[pair]]
+    chance = _close_pairs(shuffled, 1)
+    pairs = [pair for pair, count in together.items() if count >= least + 3 * chance[pair]]
     if not pairs:
         return []
     group = set(pairs[0])
@@ -104,10 +131,12 @@ def repetition(draws: Draws, labels: Collection[str]) -> float:
     return float(counts @ counts / counts.sum())
 
 
-def _close_pairs(scores: Array) -> Counter[tuple[int, int]]:
-    """How often each pair of chains coincides, found among neighbours in the first score."""
+def _close_pairs(scores: Array, least: float) -> Counter[tuple[int, int]]:
+    """How often each pair of chains coincides, if that is at `least`, found among neighbours in the first score."""
     order = np.argsort(scores[0], axis=0, kind="stable")
     ranked = np.take_along_axis(scores, order[None], axis=1)
     close = np.abs(np.diff(ranked, axis=1)).max(axis=0, initial=0) < COPY_DISTANCE
     one, other = order[:-1][close], order[1:][close]
-    return Counter(zip(np.minimum(one, other).tolist(), np.maximum(one, other).tolist(), strict=True))
+    pairs, counts = np.unique(np.minimum(one, other) * len(order) + np.maximum(one, other), return_counts=True)
+    often = counts >= least
+    return Counter({divmod(int(pair), len(order)): int(n) for pair, n in zip(pairs[often], counts[often], strict=True)})

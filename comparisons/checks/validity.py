@@ -159,6 +159,8 @@ def stalls(draws: Draws, bins: Array, reference: Reference, coarse: bool) -> lis
         missed = longest * np.where(moves > 0, np.minimum(rates, usual), usual)
         stalled = (missed >= MIN_MISSED_MOVES) & ((moves == 0) | (not stepped))
         stalled &= longest >= np.minimum(MIN_STALLED_SHARE * chains.lengths, math.sqrt(chains.size))
+        # Chains too short to show a stall one by one still do together.
+        stalled |= not (stepped or moves.any()) and chains.size - chains.count >= MIN_MISSED_MOVES
         # Rounding can hold every chain at one value, but not each at its own.
         if not stalled.any() or (coarse and values.min() == values.max()):
             continue

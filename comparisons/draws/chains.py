@@ -8,6 +8,8 @@ import numpy as np
 from truepost.cases.validation import Array
 
 _MAX_CHAINS_NAMED = 8
+# From here the spread between the chains gives the Monte Carlo error to 9%, however short or slow they are.
+MANY_CHAINS = 64
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,10 @@ class Chains:
     @property
     def count(self) -> int:
         return len(self.lengths)
+
+    @property
+    def many(self) -> bool:
+        return self.count >= MANY_CHAINS
 
     @cached_property
     def size(self) -> int:
@@ -49,8 +55,13 @@ class Chains:
         """The positions at these shares of each chain's length, as (chain, share)."""
         return np.asarray(self.starts[:, None] + np.round(self.lengths[:, None] * shares).astype(int))
 
-    def split(self, values: Array) -> list[Array]:
-        return np.split(values, self.starts[1:], axis=-1)
+    def split(self, values: Array, most: int) -> list[Array]:
+        """The first chains."""
+        return np.split(values, self.starts[1 : most + 1], axis=-1)[:most]
+
+    def merged(self, most: int) -> "Chains":
+        """With neighbours joined, so that there are at most so many."""
+        return Chains(np.add.reduceat(self.lengths, np.unique(np.arange(most) * self.count // most)))
 
     def padded(self, values: Array, fill: float = np.nan) -> Array:
         """As (..., chain, draw), with `fill` after the end of the shorter chains."""

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,12 @@ class Draws:
     """False for draws that came as one heap, which may have been permuted."""
     contradictions: list[str] = field(default_factory=list)
     """Where the source holds a parameter in two forms that disagree."""
+    weights: Array | None = None
+    """Positive, with a mean of 1."""
+    superchains: Array | None = None
+    """For each chain, the number of the group that it shares a start with."""
+    of_our_density: bool = False
+    """Whether the sampler ran on a density that is known to be right, and that the user is not to change."""
 
     @property
     def size(self) -> int:
@@ -41,8 +48,9 @@ class Draws:
     def followed_by(self, other: "Draws") -> "Draws":
         """Each chain continued by the other's of the same number."""
 
+        ends = np.repeat(self.chains.starts + self.chains.lengths, other.chains.lengths)
+
         def joined(mine: dict[str, Array], theirs: dict[str, Array]) -> dict[str, Array]:
-            ends = np.repeat(self.chains.starts + self.chains.lengths, other.chains.lengths)
             return {name: np.insert(values, ends, theirs[name]) for name, values in mine.items() if name in theirs}
 
         return replace(
@@ -50,7 +58,21 @@ class Draws:
             columns=joined(self.columns, other.columns),
             chains=Chains(self.chains.lengths + other.chains.lengths),
             stats=joined(self.stats, other.stats),
+            weights=None if self.weights is other.weights is None else np.insert(self._weights, ends, other._weights),
         )
+
+    @property
+    def _weights(self) -> Array:
+        return np.ones(self.size) if self.weights is None else self.weights
+
+    @cached_property
+    def resampled(self) -> "Draws":
+        """With equal weights, by systematic resampling. For figures and descriptions, and never for a test."""
+        if self.weights is None:
+            return self
+        picked = np.searchsorted(np.cumsum(self.weights), np.arange(self.size) + 0.5)
+        columns, stats = ({name: x[picked] for name, x in own.items()} for own in (self.columns, self.stats))
+        return replace(self, columns=columns, stats=stats, chains=Chains.of_shape(1, self.size), weights=None)
 
     def to_tree(self, posterior: PosteriorCore) -> xr.DataTree:
         """As ArviZ has them, with the labels of vector parameters. Short chains are padded with NaN."""
@@ -67,7 +89,7 @@ class Draws:
         labels = {dim: list(keys) for name in variables for dim, keys in posterior.variables[name].coords.items()}
         dataset = xr.Dataset(variables, counters | labels, {} if self.chains_known else {"chains_known": 0})
         groups = {"posterior": dataset.transpose("chain", "draw", ...)}
-        if self.stats:
-            stats = {name: (("chain", "draw"), chains.padded(values)) for name, values in self.stats.items()}
+        if kept := self.stats | ({} if self.weights is None else {"log_weight": np.log(self.weights)}):
+            stats = {name: (("chain", "draw"), chains.padded(values)) for name, values in kept.items()}
             groups["sample_stats"] = xr.Dataset(stats, counters)
         return Fit(groups).to_tree()

@@ -10,18 +10,18 @@ import xarray as xr
 
 from truepost.analytic.core import PosteriorCore
 from truepost.cases.errors import DataError, listed
-from truepost.cases.io.draws.chains import as_chains, recorded_together, refuse_weights
+from truepost.cases.io.draws.chains import as_chains, recorded_together
 from truepost.cases.io.draws.values import problem_of, variables_of
+from truepost.cases.io.draws.weights import log_weights_in
 from truepost.cases.parameters import Domain, trailing
-from truepost.cases.validation import Array, Point
+from truepost.cases.validation import Array, Point, TargetDraws
+from truepost.comparisons.draws.beside import kept_statistics, variables_beside, weights_of
 from truepost.comparisons.draws.chains import Chains
 from truepost.comparisons.draws.draws import Draws
+from truepost.comparisons.draws.layout import check_layout, check_size, superchains_of
 from truepost.comparisons.draws.naming import Place, locate, require_found, vector_names
-from truepost.comparisons.draws.rounding import Spacing, cell_of_constant, spacing_of
+from truepost.comparisons.draws.rounding import PARTS_INSPECTED, Spacing, cell_of_constant, spacing_of
 
-MAX_CHAINS = 1024
-MAX_VALUES = 200_000_000
-_KEPT_STATS = ("diverging", "energy")
 # Two forms of a parameter that differ by less than this many sd are the same to any test.
 _SAME = 1e-4
 _NUDGES, _MAX_IMPLIED = 5, 1_000_000
@@ -33,32 +33,47 @@ def find_draws(
     names: Mapping[str, str] | None = None,
     only: Iterable[str] | None = None,
     whole: bool = False,
+    *,
+    independent_runs: bool = False,
+    log_weights: Any = None,
+    weights: str | None = None,
+    superchains: Any = None,
+    gradients: Any = None,
 ) -> Draws:
     """Take the posterior's parameters from anything that `as_chains` reads.
 
     `names` maps our names to the source's, as in ``{"mu": "mean", "phi": "tau"}``. `only` names the
-    parameters to take, and leaves out the rest. With `whole`, none may be missing.
+    parameters to take, and leaves out the rest. With `whole`, none may be missing. The others are as in
+    `truepost.check`.
     """
     names = {} if names is None else names
-    tree = as_chains(source, vector_names(posterior, names))
+    beside, chosen = variables_beside(log_weights, weights, gradients)
+    tree = as_chains(source, vector_names(posterior, names), beside)
     dataset = tree["posterior"].to_dataset()
     places = locate(variables_of(dataset), posterior, names, only, dataset.coords)
     used = {place.variable for own in places.values() for place in own}
-    refuse_weights(tree, used)
     tree = recorded_together(tree, {own[0].variable for own in places.values()})
     dataset = tree["posterior"].to_dataset()
     variables, stats = variables_of(dataset), variables_of(tree["sample_stats"].to_dataset())
     arrays = {name: _numbers(name, variables[name].values) for name in used}
+    weighted = log_weights_in(tree, {*used, *posterior.variables, *posterior.implied, *names.values()}, chosen)
     # A variable that is left over may be a parameter misspelt.
-    if whole or (only is None and variables.keys() - used):
+    if whole or (only is None and variables.keys() - {*used, *beside, weighted and weighted[0]}):
         advice = "" if whole else " To check only a part, name it with --only, or only=[...]."
         require_found(posterior.labels, places, variables, posterior, "There are no draws of", advice)
     shape = next(iter(arrays.values())).shape[:2]
-    _check_size(shape, len(places))
-    _check_layout(_at(next(iter(places.values()))[0], arrays))
+    check_size(shape, len(places))
+    if not dataset.attrs.get("axes_known", True) and superchains is None and not independent_runs:
+        check_layout(_at(own[0], arrays) for own in places.values())
     drawn = dataset["drawn"].values.astype(bool) if "drawn" in dataset.coords else np.ones(shape, dtype=bool)
-    if not (lengths := drawn.sum(axis=1)).any():
+    if not drawn.any():
         raise DataError("There are no draws.")
+    kept, notes = kept_statistics(stats, drawn, gradients), list(tree.attrs.get("notes", []))
+    weighting = weighted and weights_of(*weighted, drawn, independent_runs)
+    if weighting:
+        kept = {name: own[weighting.drawn[drawn]] for name, own in kept.items()}
+        drawn, independent_runs, notes = weighting.drawn, weighting.independent_runs, notes + weighting.notes
+    lengths = drawn.sum(axis=1)
 
     chains, columns, spacings, contradictions = Chains(lengths[lengths > 0]), {}, {}, []
     for label, (first, *others) in places.items():
@@ -74,7 +89,6 @@ def find_draws(
             contradictions += _contradiction(label, columns[label], values, slack, first.variable, other.variable)
     _explain_constants(columns, spacings, posterior)
     contradictions += _complete(columns, spacings, posterior)
-    notes = list(tree.attrs.get("notes", []))
     if missing := [label for label in posterior.labels if label not in columns]:
         cause = "the draws lack" if only is None else "left out are"
         notes.append(f"Only {listed(columns)} could be checked, each by itself: {cause} {listed(missing)}.")
@@ -84,18 +98,18 @@ def find_draws(
         contradictions += _check_implied(
             {name: variables[name].values[drawn] for name in held}, columns, spacings, posterior
         )
-    kept = {name: stats[name].values[drawn] for name in _KEPT_STATS if name in stats and stats[name].shape == shape}
-    if "diverging" in kept:
-        kept["diverging"] = kept["diverging"] == 1
     return Draws(
         columns,
         chains,
         spacings,
         kept,
         notes,
-        False,
+        independent_runs,
         bool(dataset.attrs.get("chains_known", True)),
         contradictions,
+        weighting.weights if weighting else None,
+        None if superchains is None else superchains_of(superchains, lengths > 0),
+        isinstance(source, TargetDraws),
     )
 
 
@@ -121,7 +135,7 @@ def _at(place: Place, arrays: Mapping[str, Any]) -> Array:
 
 
 def _as_parameter(values: Array, power: float, chains: Chains) -> tuple[Array, Spacing]:
-    spacing = spacing_of(values, power, chains.split(values))
+    spacing = spacing_of(values, power, chains.split(values, PARTS_INSPECTED))
     # The sign is kept, so that a negative variance shows as a value outside the support.
     with np.errstate(divide="ignore"):
         return values if power == 1 else np.copysign(np.abs(values) ** (1 / power), values), spacing
@@ -242,29 +256,3 @@ def _computed(
         moves = reduce(np.fmax, (np.abs(compute(posterior.by_name(own)) - found) for own in nudged))
     moves = np.nan_to_num(moves, posinf=1e290)
     return found, np.maximum(moves, np.median(moves, axis=0))
-
-
-def _check_size(shape: tuple[int, ...], columns: int) -> None:
-    chains, draws = shape
-    if chains * draws == 0:
-        raise DataError("There are no draws.")
-    if chains > MAX_CHAINS or chains > 20 * draws:
-        raise DataError(
-            f"The draws have {chains:,} chains of {draws:,}. Arrays must have the shape (chain, draw), "
-            f"with at most {MAX_CHAINS:,} chains; are these transposed?"
-        )
-    if chains * draws * columns > MAX_VALUES:
-        raise DataError(f"The draws hold more than the limit of {MAX_VALUES:,} values.")
-
-
-def _check_layout(values: Array) -> None:
-    """Independent chains have no order, so neighbours that resemble each other are really successive draws."""
-    chains, draws = values.shape
-    if chains > max(draws, 50) and draws > 1:
-        signs = np.sign(values - np.median(values))
-        between, within = (abs((own[1:] * own[:-1]).mean()) for own in (signs, signs.T))
-        if between > 0.05 + 5 / np.sqrt(values.size) + within:
-            raise DataError(
-                f"The draws look transposed: arrays must have the shape (chain, draw), and these have {chains:,} rows"
-                f" of {draws:,}."
-            )

@@ -14,7 +14,7 @@ MAX_DIGITS = 14
 MIN_PRINTED_DIGITS = 6
 # The significant bits of bfloat16, float16, float32 and float64, and the size below which each may give 0.
 _FLOATS = {8: 2.0**-126, 11: 2.0**-24, 24: 2.0**-126, 53: 2.0**-1022}
-_VALUES_INSPECTED, _PARTS_INSPECTED = 300, 16
+_VALUES_INSPECTED, PARTS_INSPECTED = 300, 16
 # Fewer different values than this can be evenly spaced, or fit a short float, without having been rounded.
 _MIN_DISTINCT = 8
 
@@ -79,7 +79,7 @@ def spacing_of(values: Array, power: float = 1.0, parts: Sequence[Array] = ()) -
     bits = next(filter(fits, list(_FLOATS)[0 if short else 3 if constant else 2 :]))
     spacing = Spacing(bits, relative, max(absolute, _FLOATS[bits] * (values.min() == 0)), power)
     if len(parts) > 1 and (whole[:, :-2].any(axis=1) | single).mean() > 0.02:
-        return reduce(Spacing.coarser, (spacing_of(part, power) for part in parts[:_PARTS_INSPECTED]), spacing)
+        return reduce(Spacing.coarser, (spacing_of(part, power) for part in parts), spacing)
     return spacing
 
 

@@ -16,10 +16,10 @@ from scipy.special import stdtr
 from truepost.analytic.core import PosteriorCore
 from truepost.cases.errors import InputError
 from truepost.cases.validation import Array
+from truepost.comparisons.advice import advice_for
 from truepost.comparisons.checks.log_density import check_density
 from truepost.comparisons.checks.probes import WRONG
 from truepost.comparisons.compare import compare
-from truepost.comparisons.explain import ADVICE
 from truepost.comparisons.records import DensityCheck, EvidenceCheck, Verdict
 from truepost.comparisons.running.failures import describe_failure
 from truepost.comparisons.running.sequential import Plan, effort_cap
@@ -55,7 +55,7 @@ def run_task(task: Task) -> Judgement:
                 judgement = _sampled(task, reference, compiled, density)
                 if density.agrees and judgement.record.verdict is Verdict.FAIL and judgement.draws:
                     exact = (judgement.reference or reference).posterior
-                    density = _density_check(task, compiled, exact, judgement.draws.columns)
+                    density = _density_check(task, compiled, exact, judgement.draws.resampled.columns)
     except (KeyboardInterrupt, Interrupted):
         raise
     # A panic in Rust and a call of sys.exit are no Exception.
@@ -79,7 +79,7 @@ def with_predictions(task: Task, judgement: Judgement) -> Judgement:
         return judgement
     from truepost.models.build import prepare
 
-    draws, posterior, predictions = judgement.draws, judgement.reference.posterior, {}
+    draws, posterior, predictions = judgement.draws.resampled, judgement.reference.posterior, {}
     with quietly(), prepare(task.case) as compiled:
         if compiled.new_observation is not None and getattr(posterior, "log_evidence", None) is not None:
             predictions["prior"] = compiled.predict_from_prior(PRIOR_DRAWS, task.seed)
@@ -154,6 +154,7 @@ def _sampled(task: Task, reference: Reference, compiled: Any, density: DensityCh
         return fit
 
     options: dict[str, Any] = {"names": task.names, "whole": True, "independent_runs": sampler.independent_runs}
+    options["of_our_density"] = sampler.registered and bool(density.agrees)
     try:
         judgement = compare(task.case, source, _plan(task), reference=reference, **options)
     except ParticlesError:
@@ -221,7 +222,11 @@ def _with_density(judgement: Judgement, density: DensityCheck | None, task: Task
         if task.sampler.approximate:
             advice = "This is an approximation, so more draws won't help. Use MCMC where an error of this size matters."
         else:
-            advice = ADVICE.get(judgement.cause, "Try more tuning, or another sampler.")
+            advice = advice_for(
+                judgement.cause,
+                task.sampler.registered or task.case.data.is_target,
+                "Try more tuning, or another sampler.",
+            )
         right = "The model's log density is" if _independent(task) else "PyMC's transforms are"
         record = replace(record, advice=f"{right} right, so the fault is the sampler's. {advice}")
     return replace(judgement, record=record)

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from truepost.comparisons.doubts import MAX_SPREAD_MISSED, scarcest
 from truepost.comparisons.draws.draws import Draws
 from truepost.comparisons.phrases import resolution_sentence
 from truepost.comparisons.records import Verdict
 from truepost.comparisons.statistics.batch import BatchSummary, examine
 from truepost.comparisons.statistics.reference import Reference
 from truepost.comparisons.statistics.significance import FALSE_ALARM_RATE, Tests
-from truepost.comparisons.verdict import MAX_SPREAD_MISSED, Judgement, agreement, judge, scarcest
+from truepost.comparisons.verdict import Judgement, agreement, judge
 
 RUN_FALSE_ALARM_RATE = 1e-5
 # Evidence this strong needs no second stage, which a sampler that only sometimes sticks might pass.

@@ -16,7 +16,7 @@ MAX_BLOCKS = 1000
 # With fewer blocks a chain, the sum over lags would be too short to find where it ends.
 MIN_BLOCKS = 100
 # Batch means on 40 batches give a variance to √(2/39) = 23%, and still see a stay of a fortieth of the draws.
-_BATCHES = 40
+_BATCHES, _MAX_BATCHES = 40, 1024
 # Antithetic chains can have a τ near 0, which no finite sample could confirm. This caps the ESS at ten times
 # the draws; a higher floor would be safer, and would understate more chains' precision.
 _MIN_TAU = 0.1
@@ -71,26 +71,33 @@ def autocorrelation_times(
     return tau, np.maximum(df, 1)
 
 
-def times_between_runs(series: Array, runs: Chains) -> tuple[Array, Array]:
-    """τ and its degrees of freedom from the spread between independent runs alone."""
+def times_between_runs(series: Array, runs: Chains, groups: Array | None = None) -> tuple[Array, Array]:
+    """τ and its degrees of freedom from the spread between independent runs alone, or between `groups` of them."""
     centred = series - series.mean(axis=1, keepdims=True)
     squares = np.einsum("sn,sn->s", centred, centred)
+    sums, sizes = np.add.reduceat(centred, runs.starts, axis=1), runs.lengths
+    if groups is not None:
+        sums, sizes = np.array([np.bincount(groups, own) for own in sums]), np.bincount(groups, sizes)
     with np.errstate(all="ignore"):
-        tau = np.fmax(_variance_of_sum(np.add.reduceat(centred, runs.starts, axis=1), runs.lengths) / squares, 1)
-    return np.where(squares > _MIN_VARIANCE * runs.size, tau, runs.longest), np.full(len(series), runs.count - 1.0)
+        tau = np.fmax(_variance_of_sum(sums, sizes) / squares, 1)
+    # Runs of unequal length count as fewer.
+    df = np.full(len(series), max(runs.size**2 / (sizes @ sizes) - 1, 1))
+    return np.where(squares > _MIN_VARIANCE * runs.size, tau, runs.longest), df
 
 
-def indicator_times(bins: Array, bin_count: int, chains: Chains, independent_runs: bool) -> Array:
+def indicator_times(
+    bins: Array, bin_count: int, chains: Chains, between_chains: bool, weights: Array | None = None
+) -> Array:
     """τ of the indicator of falling below each bin edge, by batch means. It sees a long stay in a tail."""
-    parts = 1 if independent_runs else max(1, _BATCHES // chains.count)
-    sizes = np.diff(chains.cuts(np.linspace(0, 1, parts + 1))).ravel()
+    parts = 1 if between_chains else max(1, _BATCHES // chains.count)
+    sizes = np.diff(chains.merged(_MAX_BATCHES).cuts(np.linspace(0, 1, parts + 1))).ravel()
     if len(sizes := sizes[sizes > 0]) < 2:
         return np.ones(bin_count - 1)
     cells = np.repeat(bin_count * np.arange(len(sizes)), sizes) + bins
-    below = np.bincount(cells, minlength=bin_count * len(sizes)).reshape(len(sizes), -1).cumsum(axis=1)[:, :-1].T
-    share = below.sum(axis=1) / chains.size
+    counts = np.bincount(cells, weights, bin_count * len(sizes)).reshape(len(sizes), -1).cumsum(axis=1).T
+    share = counts[:-1].sum(axis=1) / chains.size
     with np.errstate(all="ignore"):
-        variance = _variance_of_sum(below - np.outer(share, sizes), sizes)
+        variance = _variance_of_sum(counts[:-1] - np.outer(share, counts[-1]), sizes)
         return np.asarray(np.fmax(variance / (chains.size * share * (1 - share)), 1))
 
 

@@ -9,12 +9,14 @@ from truepost.comparisons.checks import copies, validity
 from truepost.comparisons.checks.validity import Finding
 from truepost.comparisons.draws.draws import Draws
 from truepost.comparisons.statistics.autocorrelation import order_shows
+from truepost.comparisons.statistics.errors import Errors, NestedRHat, pareto_k
 from truepost.comparisons.statistics.far_tails import MIN_TAIL, Visits, far_visits
 from truepost.comparisons.statistics.normal_scores import score
-from truepost.comparisons.statistics.pooled import PooledStatistics, StatisticKind, pooled_statistics
+from truepost.comparisons.statistics.pooled import PooledStatistics, pooled_statistics
 from truepost.comparisons.statistics.reference import Reference
+from truepost.comparisons.statistics.series import StatisticKind
 
-# ArviZ needs four draws in each half of a chain.
+# Shorter chains show no autocorrelation time, so it takes many of them.
 MIN_DRAWS = 16
 # Later batches count in the verdict but are not kept once this many values are.
 MAX_VALUES_KEPT = 1_000_000
@@ -35,6 +37,8 @@ class BatchSummary:
     divergences: int | None = None
     repeats: float = 1.0
     may_be_permuted: bool = False
+    nested: NestedRHat | None = None
+    pareto_k: float | None = None
 
     @property
     def coarse(self) -> bool:
@@ -44,7 +48,7 @@ class BatchSummary:
         """A batch with no statistics, being too short or invalid, adds only its defects."""
         if self.pooled is None or other.pooled is None:
             return replace(self, defects=self.defects + other.defects)
-        if self.pooled.statistics != other.pooled.statistics:
+        if self.pooled.statistics[: self.pooled.shared] != other.pooled.statistics[: other.pooled.shared]:
             raise DataError("The sampler gave draws of other parameters when it was called again.")
         size = self.size + other.size
         fits = size * len(self.kept.columns) <= MAX_VALUES_KEPT and self.kept.chains.count == other.kept.chains.count
@@ -56,6 +60,7 @@ class BatchSummary:
             pooled=self.pooled.pooled_with(other.pooled),
             rounding_variance=(self.size * self.rounding_variance + other.size * other.rounding_variance) / size,
             divergences=None if self.divergences is None else self.divergences + (other.divergences or 0),
+            pareto_k=max((own.pareto_k for own in (self, other) if own.pareto_k is not None), default=None),
         )
 
 
@@ -68,15 +73,17 @@ def examine(draws: Draws, reference: Reference) -> BatchSummary:
         return BatchSummary(draws, draws.size, found, divergences=divergences)
     scores = score(draws, reference)
     coarse = _too_coarse(scores.rounding_variance, draws.size)
-    if draws.chains.longest < MIN_DRAWS:
+    if draws.chains.longest < MIN_DRAWS and not draws.chains.many:
         found = found or _impossible(far_visits(draws, scores, reference, np.inf), draws.size, coarse, reference)
         return BatchSummary(draws, draws.size, found, divergences=divergences)
-    counted = pooled_statistics(draws, scores, reference)
+    nested = None if draws.superchains is None else NestedRHat.of(scores.marginal, draws)
+    counted = pooled_statistics(Errors(draws, nested), scores, reference)
     found = found or _impossible(counted.visits, draws.size, coarse, reference)
     # Coarsely rounded chains meet by chance, so only their longer shared stretches show a copy.
     in_step = [] if coarse or not continuous else copies.chains_in_step(draws.chains.rectangle(scores.smooth))
     stalled = [] if draws.independent_runs else validity.stalls(draws, scores.bins, reference, coarse)
-    found = (stalled or in_step or copies.shared_stretches(draws, continuous)) + found
+    twins = [] if coarse or stalled or in_step else copies.identical_chains(draws, continuous)
+    found = (stalled or in_step or twins or copies.shared_stretches(draws, continuous)) + found
     found = found or ([] if draws.independent_runs else validity.atoms(draws, continuous, reference))
     found = found or validity.skipped_integers(draws, reference)
     # Rounded draws repeat by chance, as often as their steps allow, and runs' errors hold their copies.
@@ -94,6 +101,8 @@ def examine(draws: Draws, reference: Reference) -> BatchSummary:
         divergences,
         repeats,
         may_be_permuted=not (draws.chains_known or order_shows(scores.marginal)),
+        nested=nested,
+        pareto_k=None if draws.weights is None else pareto_k(draws.weights),
     )
 
 

@@ -2,21 +2,26 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 from arviz_stats.base import array_stats
 
 from truepost.cases.validation import Array
-from truepost.comparisons.draws.chains import Chains
-from truepost.comparisons.records import Efficiency, Estimate, ParameterSummary, finite
-from truepost.comparisons.statistics.autocorrelation import autocorrelation_times
+from truepost.comparisons.draws.draws import Draws
+from truepost.comparisons.records import Estimate, ParameterSummary, finite
 from truepost.comparisons.statistics.batch import BatchSummary
-from truepost.comparisons.statistics.pooled import PooledStatistics, Statistic, StatisticKind
-from truepost.comparisons.statistics.reference import BIN_SCORES, QUANTILES, BinnedMarginal, Reference
+from truepost.comparisons.statistics.pooled import PooledStatistics
+from truepost.comparisons.statistics.reference import QUANTILES, BinnedMarginal, Reference
+from truepost.comparisons.statistics.series import Statistic, StatisticKind
 
 _HEADLINE_STATISTICS = ("mean", "sd", "50%")
 # Half of a large check is ArviZ's sorting, which releases the GIL. Each thread holds a few copies of a column.
 MIN_DRAWS_FOR_THREADS, MAX_THREADS = 200_000, 4
+# It needs four draws in each half of a chain.
+_MIN_FOR_ARVIZ = 8
 
 
 def parameter_table(batch: BatchSummary, reference: Reference) -> dict[str, ParameterSummary]:
@@ -28,11 +33,15 @@ def parameter_table(batch: BatchSummary, reference: Reference) -> dict[str, Para
     standardised = ((x - own.median) / own.unit for x, own in zip(columns.values(), marginals, strict=True))
     with ThreadPoolExecutor(MAX_THREADS) as pool:
         each = pool.map if batch.kept.size >= MIN_DRAWS_FOR_THREADS else map
-        diagnostics = each(_diagnostics, map(batch.kept.chains.rectangle, standardised))
-        return {
-            label: ParameterSummary(own.unit, _estimates(label, columns[label], own, batch.pooled), *found)
-            for label, own, found in zip(columns, marginals, diagnostics, strict=True)
+        rectangles = map(batch.kept.chains.rectangle, standardised)
+        # ArviZ's know nothing of weights.
+        diagnostics = each(_diagnostics, rectangles) if batch.kept.weights is None else repeat((None, None, None))
+        table = {
+            label: ParameterSummary(own.unit, _estimates(label, batch.kept, own, batch.pooled), *found)
+            for label, own, found in zip(columns, marginals, diagnostics, strict=False)
         }
+    nested = batch.nested.values if batch.nested else np.empty(0)
+    return table | {label: replace(table[label], r_hat=float(own)) for label, own in zip(table, nested, strict=False)}
 
 
 def largest_error(parameters: dict[str, ParameterSummary]) -> float | None:
@@ -40,21 +49,8 @@ def largest_error(parameters: dict[str, ParameterSummary]) -> float | None:
     return max((abs(error) for error in errors if error is not None), default=None)
 
 
-def efficiency(batch: BatchSummary, reference: Reference, parameters: dict[str, ParameterSummary]) -> Efficiency | None:
-    sizes = [parameter.ess_bulk for parameter in parameters.values() if parameter.ess_bulk]
-    if not sizes:
-        return None
-    squared_errors, times, rng = [], [], batch.kept.rng()
-    for label, values in batch.kept.columns.items():
-        m = BIN_SCORES[reference.marginals[label].bins(batch.kept.chains.rectangle(values), rng)]
-        squared_errors += [m.mean(axis=1) ** 2, ((m * m).mean(axis=1) - 1) ** 2 / 2]
-        times.append(autocorrelation_times(m, Chains.of_shape(1, m.shape[1]))[0])
-    real_ess = len(times[0]) / max(float(np.mean(squared_errors)), 1e-300)
-    return Efficiency(min(sizes), batch.kept.size, real_ess, np.exp(-np.log(times).mean(axis=0)).tolist())
-
-
-def _estimates(label: str, values: Array, binned: BinnedMarginal, pooled: PooledStatistics) -> dict[str, Estimate]:
-    unit, row = binned.unit, pooled.labels.index(label)
+def _estimates(label: str, draws: Draws, binned: BinnedMarginal, pooled: PooledStatistics) -> dict[str, Estimate]:
+    unit, values, first = binned.unit, draws.columns[label], pooled.places[Statistic(StatisticKind.LOCATION, label)]
 
     def estimate(exact: float, sampled: float, mcse: float) -> Estimate:
         exists = math.isfinite(exact)
@@ -62,17 +58,17 @@ def _estimates(label: str, values: Array, binned: BinnedMarginal, pooled: Pooled
             finite(exact), finite(sampled), finite(mcse) if exists else None, finite((sampled - exact) / unit)
         )
 
-    first = pooled.statistics.index(Statistic(StatisticKind.LOCATION, label))
     location_time, spread_time, *value_times = pooled.tau[first : first + 4]
     mean, square = pooled.means[first + 2 : first + 4]
-    mean_error, square_error = np.sqrt(pooled.value_variances[row] * value_times / pooled.size)
+    mean_error, square_error = np.sqrt(pooled.value_variances[first // 4] * value_times / pooled.size)
     sd = math.sqrt(max(square - mean**2, 0))
     estimates = {
         "mean": estimate(binned.moments[0], binned.median + unit * mean, unit * mean_error),
         "sd": estimate(binned.moments[1], unit * sd, unit * square_error / (2 * sd) if sd else math.nan),
     }
     discrete = binned.marginal.discrete
-    quantiles = np.quantile(values, QUANTILES, method="inverted_cdf" if discrete else "linear")
+    method: Any = "inverted_cdf" if discrete or draws.weights is not None else "linear"
+    quantiles = np.quantile(values, QUANTILES, method=method, weights=draws.weights)
     for p, exact, density, sampled in zip(QUANTILES, *binned.quantiles, quantiles, strict=True):
         time = max(location_time, 1) if p == 0.5 else max(location_time, spread_time, 1)
         mcse = math.sqrt(p * (1 - p) * time / values.size) / density if density else math.nan
@@ -85,6 +81,8 @@ def _estimates(label: str, values: Array, binned: BinnedMarginal, pooled: Pooled
 
 def _diagnostics(standardised: Array) -> tuple[float | None, float | None, float | None]:
     """ArviZ's R-hat, and its bulk and tail ESS."""
+    if standardised.shape[1] < _MIN_FOR_ARVIZ:
+        return None, None, None
     with np.errstate(all="ignore"):
         r_hat = array_stats.rhat(standardised) if len(standardised) > 1 else None
         bulk = array_stats.ess(standardised, method="bulk")

@@ -66,10 +66,11 @@ class Visits:
 
 def far_visits(draws: Draws, scores: Scores, reference: Reference, tau: float) -> list[Visits]:
     """For each marginal and each conditional score. With an infinite `tau`, a chain makes one visit."""
-    found = []
+    # Weighted draws are thinned by their weights, which leaves them no denser anywhere than the posterior.
+    found, kept = [], 1 if draws.weights is None else draws.rng().random(draws.size) < draws.weights
     for label, marginal_scores in zip(scores.labels, scores.marginal, strict=True):
         marginal, values = reference.marginals[label].marginal, draws.columns[label]
-        lowest, highest = _peaks(values, marginal_scores, draws, tau)
+        lowest, highest = _peaks(values, marginal_scores * kept, draws, tau)
         # A rounded value counts as the least extreme one that rounds to it.
         low, high = (
             x + side * (draws.spacings[label](x) / 2 + 4 * np.spacing(np.abs(x)))
@@ -80,7 +81,7 @@ def far_visits(draws: Draws, scores: Scores, reference: Reference, tau: float) -
     if scores.joint is not None:
         for row in reference.conditional:
             z = scores.joint[row]
-            lowest, highest = _peaks(z, z, draws, tau)
+            lowest, highest = _peaks(z, z * kept, draws, tau)
             # Rounding may have moved a score that was not set aside, though hardly by more than this.
             slack = 2.0 if scores.rounding_variance > 1e-12 else 0.0
             tails = ndtr(np.stack([z[lowest], -z[highest]]) + slack)

@@ -1,69 +1,29 @@
 """Reduces a batch of draws to statistics that can be pooled, so that memory does not grow with effort."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from functools import cached_property
-from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import erf
 
 from truepost.cases.validation import Array
-from truepost.comparisons.draws.draws import Draws
-from truepost.comparisons.statistics.autocorrelation import (
-    MAX_BLOCKS,
-    MIN_BLOCKS,
-    autocorrelation_times,
-    indicator_times,
-    times_between_runs,
-)
+from truepost.comparisons.statistics.autocorrelation import MAX_BLOCKS, MIN_BLOCKS
+from truepost.comparisons.statistics.errors import Errors
 from truepost.comparisons.statistics.far_tails import Visits, far_visits
-from truepost.comparisons.statistics.normal_scores import MAX_SCORE, Scores, norm_scores
-from truepost.comparisons.statistics.reference import BIN_SCORES, EDGE_SCORES, Reference
+from truepost.comparisons.statistics.normal_scores import MAX_SCORE, Scores
+from truepost.comparisons.statistics.reference import EDGE_SCORES, Reference
+from truepost.comparisons.statistics.series import (
+    MAX_FOR_EVERY_PAIR,
+    Statistic,
+    StatisticKind,
+    joint_series,
+    strongest_pairs,
+)
 from truepost.comparisons.statistics.windows import Window, worst_window
 
-# With more parameters than this, only the scale is tested against each other's spread.
-MAX_FOR_ALL_PAIRS = 12
-MAX_FOR_TRIPLES = 8
+_OF_A_MARGINAL = StatisticKind.LOCATION, StatisticKind.SPREAD, StatisticKind.VALUE, StatisticKind.SQUARE
 # The joint statistics of one score together get about this many blocks, which bounds their cost.
 _JOINT_BLOCKS = 100_000
-
-
-class StatisticKind(StrEnum):
-    """What a statistic averages, for marginal scores m, joint scores z and values x in posterior sd.
-
-    u is the rank of z, f that of |z|, r the score of the squared norm of z, and r' that norm without this z.
-    Each has mean 0 and variance 1.
-    """
-
-    LOCATION = "m"
-    SPREAD = "m²"
-    GIVEN_LOCATION = "z"
-    GIVEN_SPREAD = "z²"
-    CORRELATION = "z·z'"
-    FUNNEL = "z·(z'² − 1)/√2"
-    CROSS = "f·f'"
-    TRIPLE = "u·u'·u''"
-    NORM = "r"
-    NORM_SPREAD = "r²"
-    NORM_FUNNEL = "z·r'"
-    NORM_CROSS = "f·r'"
-    VALUE = "x"
-    SQUARE = "x²"
-
-
-SQUARES = (StatisticKind.SPREAD, StatisticKind.GIVEN_SPREAD, StatisticKind.NORM_SPREAD)
-"""These have mean 1 and variance 2 if the draws are right. The other scores have mean 0 and variance 1."""
-
-
-class Statistic(NamedTuple):
-    kind: StatisticKind
-    label: str = ""
-    other: str = ""
-    third: str = ""
 
 
 @dataclass(frozen=True)
@@ -87,24 +47,46 @@ class PooledStatistics:
     visits: list[Visits]
     windows: list[tuple[Statistic, Window]]
     """The worst window of each score, in each batch."""
+    largest_weight: float
+    shared: int
+    """How many statistics every batch has. Those after them were each picked in one batch, and don't pool."""
+    passed_over: int
+    """How many others those were picked from."""
 
     def where(self, *kinds: StatisticKind) -> Array:
-        return np.flatnonzero(np.isin(self._kinds, kinds))
+        return np.sort(np.concatenate([self._by_kind[kind] for kind in kinds]))
 
     @cached_property
-    def _kinds(self) -> Array:
-        return np.array([statistic.kind for statistic in self.statistics])
+    def _by_kind(self) -> dict[StatisticKind, Array]:
+        kinds = np.array([statistic.kind for statistic in self.statistics])
+        return {kind: np.flatnonzero(kinds == kind) for kind in StatisticKind}
+
+    @cached_property
+    def places(self) -> dict[Statistic, int]:
+        return {statistic: at for at, statistic in enumerate(self.statistics)}
 
     def pooled_with(self, other: "PooledStatistics") -> "PooledStatistics":
         """Batches are independent, so their sums and their variances add."""
-        sizes, share = self.sizes + other.sizes, other.size / (self.size + other.size)
-        mine, theirs = self.sizes * self.tau, other.sizes * other.tau
+        share, both = other.size / (self.size + other.size), [self._table, other._table]
+        sizes, means, tau, df = np.stack([own[:, : self.shared] for own in both], axis=1)
+        total, variances = sizes.sum(axis=0), sizes * tau
+        variance = variances.sum(axis=0)
+        pooled = (
+            total,
+            (sizes * means).sum(axis=0) / total,
+            variance / total,
+            variance**2 / (variances**2 / df).sum(axis=0),
+        )
+        sizes, means, tau, df = np.hstack([pooled, *(own[:, self.shared :] for own in both)])
         return replace(
             self,
+            statistics=self.statistics + other.statistics[self.shared :],
             sizes=sizes,
-            means=(self.sizes * self.means + other.sizes * other.means) / sizes,
-            tau=(mine + theirs) / sizes,
-            df=(mine + theirs) ** 2 / (mine**2 / self.df + theirs**2 / other.df),
+            means=means,
+            tau=tau,
+            df=df,
+            largest_weight=max(self.largest_weight, other.largest_weight),
+            passed_over=self.passed_over + other.passed_over,
             below=self.below + other.below,
             edge_tau=(1 - share) * self.edge_tau + share * other.edge_tau,
             sharp_edges=self.sharp_edges & other.sharp_edges,
@@ -113,6 +95,10 @@ class PooledStatistics:
             visits=list(map(Visits.pooled_with, self.visits, other.visits)),
             windows=self.windows + other.windows,
         )
+
+    @property
+    def _table(self) -> Array:
+        return np.stack([self.sizes, self.means, self.tau, self.df])
 
     def inflated(self, factor: float) -> "PooledStatistics":
         """With every variance multiplied, for dependence between draws that their order does not show."""
@@ -127,47 +113,46 @@ class PooledStatistics:
         )
 
 
-def pooled_statistics(draws: Draws, scores: Scores, reference: Reference) -> PooledStatistics:
-    chains, independent_runs = draws.chains, draws.independent_runs
+def pooled_statistics(errors: Errors, scores: Scores, reference: Reference) -> PooledStatistics:
+    draws, chains = errors.draws, errors.draws.chains
     statistics: list[Statistic] = []
     parts: list[Array] = []
+    # Particles have no order, and in a window one weight may be all.
+    ordered = not draws.independent_runs and draws.weights is None and chains.longest > 1
 
     def add(named: list[Statistic], series: Array, blocks: int = MAX_BLOCKS) -> None:
-        between = independent_runs and chains.count > 1
-        times = times_between_runs(series, chains) if between else autocorrelation_times(series, chains, blocks)
+        times = errors.times(series, np.array([own.kind.variance for own in named]), blocks)
         if named[0].kind is StatisticKind.NORM and np.ptp(series[0]) < 1e-6:
             # Draws that move, and keep their norm to the last digit, are on a shell and not merely slow.
             times[0][:] = 1
         statistics.extend(named)
-        parts.append(np.stack([np.full(len(named), chains.size), series.mean(axis=1), *times]))
+        parts.append(np.stack([np.full(len(named), chains.size), errors.mean(series), *times]))
 
     variances, windows = [], []
     for label, m, bins in zip(scores.labels, scores.marginal, scores.bins, strict=True):
         binned = reference.marginals[label]
         x = np.clip((draws.columns[label] - binned.median) / binned.unit, -1e50, 1e50)
-        series = np.stack([m, m * m, x, x * x])
-        add(
-            [
-                Statistic(kind, label)
-                for kind in (StatisticKind.LOCATION, StatisticKind.SPREAD, StatisticKind.VALUE, StatisticKind.SQUARE)
-            ],
-            series,
-        )
-        variances.append(series[2:].var(axis=1))
-        if not independent_runs:
+        add([Statistic(kind, label) for kind in _OF_A_MARGINAL], series := np.stack([m, m * m, x, x * x]))
+        variances.append(errors.variance(series[2:]))
+        if ordered:
             centre = (binned.moments[0] - binned.median) / binned.unit
             values = x - centre if math.isfinite(binned.moments[1]) and not binned.marginal.discrete else m
             windows.append((Statistic(StatisticKind.LOCATION, label), worst_window(bins, values, chains)))
+    shared, passed_over = len(statistics), 0
     if scores.joint is not None:
         z = np.clip(scores.joint, -MAX_SCORE, MAX_SCORE)
         blocks = max(MIN_BLOCKS, min(MAX_BLOCKS, _JOINT_BLOCKS // (chains.count * len(z))))
-        for named, series in _joint_series(z, reference):
+        for named, series in joint_series(z, reference):
             add(named, series, blocks)
-            if named[0].kind in (StatisticKind.GIVEN_LOCATION, StatisticKind.NORM) and not independent_runs:
+            if named[0].kind in (StatisticKind.GIVEN_LOCATION, StatisticKind.NORM) and ordered:
                 windows.append((named[0], worst_window(np.searchsorted(EDGE_SCORES, series[0]), series[0], chains)))
+        shared = len(statistics)
+        if len(z) > MAX_FOR_EVERY_PAIR:
+            for named, series in strongest_pairs(z, reference.posterior.labels, draws.weights):
+                add(named, series, blocks)
+            passed_over = len(z) * (len(z) - 1) - (len(statistics) - shared)
     sizes, means, times, df = np.hstack(parts)
-    counts = np.array([np.bincount(bins, minlength=len(BIN_SCORES)) for bins in scores.bins])
-    edge_tau = np.array([indicator_times(bins, len(BIN_SCORES), chains, independent_runs) for bins in scores.bins])
+    below, edge_tau = np.stack([errors.below_edges(bins) for bins in scores.bins], axis=1)
     # Any slow score can carry another out to its tail again and again.
     slowest = max((window.tau for _, window in windows), default=math.inf)
     return PooledStatistics(
@@ -177,7 +162,7 @@ def pooled_statistics(draws: Draws, scores: Scores, reference: Reference) -> Poo
         times,
         df,
         scores.labels,
-        counts.cumsum(axis=1)[:, :-1],
+        below,
         edge_tau,
         scores.sharp_edges,
         draws.size,
@@ -185,35 +170,7 @@ def pooled_statistics(draws: Draws, scores: Scores, reference: Reference) -> Poo
         scores.rounding_steps,
         far_visits(draws, scores, reference, slowest),
         windows,
+        1.0 if draws.weights is None else float(draws.weights.max()),
+        shared,
+        passed_over,
     )
-
-
-def _joint_series(z: Array, reference: Reference) -> Iterator[tuple[list[Statistic], Array]]:
-    labels, squares = reference.posterior.labels, z * z
-    r = norm_scores(total := squares.sum(axis=0), len(labels))
-    folded = math.sqrt(12) * (erf(np.abs(z) / math.sqrt(2)) - 0.5)
-    yield [Statistic(StatisticKind.NORM), Statistic(StatisticKind.NORM_SPREAD)], np.stack([r, r * r])
-    for at in reference.conditional:
-        yield (
-            [Statistic(kind, labels[at]) for kind in (StatisticKind.GIVEN_LOCATION, StatisticKind.GIVEN_SPREAD)],
-            np.stack([z[at], squares[at]]),
-        )
-    if 3 <= len(labels) <= MAX_FOR_TRIPLES:
-        ranks = math.sqrt(3) * erf(z / math.sqrt(2))
-        for at, other in combinations(range(len(labels) - 1), 2):
-            named = [Statistic(StatisticKind.TRIPLE, labels[at], labels[other], own) for own in labels[other + 1 :]]
-            yield named, ranks[at] * ranks[other] * ranks[other + 1 :]
-    for at, label in enumerate(labels):
-        if later := labels[at + 1 :]:
-            yield [Statistic(StatisticKind.CORRELATION, label, other) for other in later], z[at] * z[at + 1 :]
-            yield [Statistic(StatisticKind.CROSS, label, other) for other in later], folded[at] * folded[at + 1 :]
-        others = [index for index in range(len(labels)) if index != at]
-        if len(labels) <= MAX_FOR_ALL_PAIRS or label == reference.posterior.scale:
-            named = [Statistic(StatisticKind.FUNNEL, label, labels[index]) for index in others]
-            yield named, z[at] * (squares[others] - 1) / math.sqrt(2)
-        if len(others) > 1:
-            rest = norm_scores(total - squares[at], len(others))
-            yield (
-                [Statistic(StatisticKind.NORM_FUNNEL, label), Statistic(StatisticKind.NORM_CROSS, label)],
-                np.stack([z[at], folded[at]]) * rest,
-            )

@@ -7,6 +7,7 @@ probabilities are known, so the score's moments are too, and no interpolation ca
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -22,6 +23,8 @@ BIN_PROBABILITIES = np.diff(EDGE_PROBABILITIES, prepend=0, append=1)
 _MEANS = -np.diff(np.exp(-(EDGE_SCORES**2) / 2), prepend=0, append=0) / BIN_PROBABILITIES
 BIN_SCORES = _MEANS / math.sqrt(_MEANS**2 @ BIN_PROBABILITIES)
 """With mean 0 and variance 1. Their squares have a variance just under 2."""
+# Finding the principal directions takes the cube of the dimension, which is a few seconds here.
+MAX_FOR_DIRECTIONS = 2000
 QUANTILES = (0.025, 0.05, 0.5, 0.95, 0.975)
 
 
@@ -55,6 +58,33 @@ class BinnedMarginal:
     def moments(self) -> tuple[float, float]:
         """The mean and sd; not finite where they don't exist or can't be computed."""
         return self.marginal.moments_if_known()
+
+    def standardised_square(self, values: Array) -> Array | None:
+        """(x² − E x²)/sd(x²), or None if the fourth moment is infinite, or lies too far out to be found."""
+        if (spread := self._spread_of_square) is None:
+            return None
+        return np.asarray(
+            (self._square(values) - self._square(self.moments[0]) - (self.moments[1] / self.unit) ** 2) / spread
+        )
+
+    def _square(self, values: Any) -> Any:
+        """x² less the median's, in squared units, without the cancellation."""
+        offsets = np.clip((values - self.median) / self.unit, -1e50, 1e50)
+        return offsets * (offsets + 2 * self.median / self.unit)
+
+    @cached_property
+    def _spread_of_square(self) -> float | None:
+        if not np.isfinite(self.moments).all():
+            return None
+        outer = np.linspace(4.25, 7, 12)
+        scores = np.concatenate([-outer[::-1], EDGE_SCORES, outer])
+        low, high = np.split(self.marginal.from_score(np.append(-outer[::-1], outer)), 2)
+        squares, weights = (
+            self._square(np.concatenate([low, self.edges, high])),
+            np.gradient(scores) * np.exp(-(scores**2) / 2),
+        )
+        terms = weights * (squares - np.average(squares, weights=weights)) ** 2
+        return math.sqrt(terms.sum() / weights.sum()) if terms[[0, -1]].sum() < 1e-3 * terms.sum() else None
 
     @cached_property
     def quantiles(self) -> tuple[Array, Array]:
@@ -98,7 +128,25 @@ class Reference:
 
     def __init__(self, posterior: PosteriorCore) -> None:
         self.posterior = posterior
-        self.marginals = {label: BinnedMarginal(posterior[label]) for label in posterior.entries}
+        # Entries that are exchangeable may share one marginal.
+        binned = {id(own := posterior[label]): BinnedMarginal(own) for label in posterior.entries}
+        self.marginals = {label: binned[id(posterior[label])] for label in posterior.entries}
+
+    @cached_property
+    def directions(self) -> list[Array]:
+        """The unit vectors of the joint scores that move the parameters the most and the least, if any stand out.
+
+        Along any fixed one the scores are standard normal, so the linear approximation that finds them biases nothing.
+        """
+        labels = self.posterior.labels
+        if not 3 <= len(labels) <= MAX_FOR_DIRECTIONS:
+            return []
+        ends = self.posterior.by_label(
+            self.posterior.from_scores(np.vstack([np.eye(len(labels)), -np.eye(len(labels))]))
+        )
+        slopes = np.subtract(*np.split(np.array([ends[label] for label in labels], float), 2, axis=1))
+        _, widths, axes = np.linalg.svd(np.nan_to_num(slopes))
+        return [axes[0], axes[-1]] if widths[0] > 1.5 * widths[-1] else []
 
     @cached_property
     def conditional(self) -> list[int]:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import betainc, ndtri, stdtr, stdtrit
+from scipy.special import betainc, ndtr, ndtri, stdtr, stdtrit
 
 from truepost.cases.validation import Array
 from truepost.comparisons.records import Resolution
 from truepost.comparisons.statistics.far_tails import MAX_VISITS
-from truepost.comparisons.statistics.pooled import SQUARES, PooledStatistics, Statistic, StatisticKind
-from truepost.comparisons.statistics.reference import EDGE_PROBABILITIES, Reference
+from truepost.comparisons.statistics.pooled import PooledStatistics
+from truepost.comparisons.statistics.reference import EDGE_PROBABILITIES, EDGE_SCORES, Reference
+from truepost.comparisons.statistics.series import DIRECTIONS, SQUARES, Statistic, StatisticKind
 
 FALSE_ALARM_RATE = 1e-3
 # How that rate is shared out. The shares leave about half unspent, for what the approximations miss.
@@ -28,6 +29,7 @@ SHARES = {
     ): 0.04,
     (StatisticKind.NORM, StatisticKind.NORM_SPREAD): 0.01,
     (StatisticKind.NORM_FUNNEL, StatisticKind.NORM_CROSS): 0.01,
+    (*DIRECTIONS["widest"], *DIRECTIONS["narrowest"]): 0.02,
 }
 ECDF_SHARE, WINDOW_SHARE, FAR_TAIL_SHARE = 0.06, 0.02, 0.02
 # A resolution promises 90% power. It is worked out for 97%, because τ is itself an estimate.
@@ -48,7 +50,8 @@ class Tests:
         weights = np.zeros(len(self.pooled.statistics))
         for kinds, share in SHARES.items():
             members = self.pooled.where(*kinds)
-            weights[members] = share / max(len(members), 1)
+            tried = len(members) + self.pooled.passed_over * (StatisticKind.CORRELATION in kinds)
+            weights[members] = share / max(tried, 1)
         return weights
 
     @cached_property
@@ -82,7 +85,8 @@ class Tests:
         """The effective number of draws for the count below each edge."""
         pooled = self.pooled
         pair = np.stack([pooled.where(StatisticKind.LOCATION), pooled.where(StatisticKind.SPREAD)])
-        times = np.maximum(pooled.edge_tau, pooled.tau[pair].max(axis=0)[:, None])
+        # Weights cost most in one part of the range, which says nothing of the other edges.
+        times = np.maximum(pooled.edge_tau, pooled.tau[pair].max(axis=0)[:, None] * (pooled.largest_weight == 1))
         # Shrunk by as much as Student's t widens the normal, since τ is an estimate.
         tail = self.level * self._edge_weight / 2
         widening = (stdtrit(pooled.df[pair].min(axis=0), tail) / ndtri(tail)) ** 2
@@ -170,13 +174,30 @@ class Tests:
         return np.asarray(-stdtrit(self.pooled.df[at], self.level * self.weights[at] / 2))
 
     def resolution(self, reference: Reference) -> Resolution:
-        shift, stretch = np.array([reference.marginals[label].sensitivities for label in self.pooled.labels]).T
+        pooled = self.pooled
+        shift, stretch = np.array([reference.marginals[label].sensitivities for label in pooled.labels]).T
         located, spread = (
             (self.threshold(at) + _POWER_SCORE) / np.sqrt(self.effective_sizes[at])
-            for at in (self.pooled.where(StatisticKind.LOCATION), self.pooled.where(StatisticKind.SPREAD))
+            for at in (pooled.where(StatisticKind.LOCATION), pooled.where(StatisticKind.SPREAD))
         )
-        log_stretch = float((spread / math.sqrt(2) / stretch).max())
-        return Resolution(float((located / shift).max()), math.expm1(min(log_stretch, 50)))
+        logs = spread / math.sqrt(2)
+        if pooled.largest_weight > 1:
+            # Weighted draws that are too narrow lack variance, which widens their error. The ECDF may see more.
+            excess = np.maximum(pooled.largest_weight / pooled.tau[pooled.where(StatisticKind.SPREAD)] - 1, 0)
+            for _ in range(4):
+                logs = spread * np.sqrt((1 - np.expm1(-4 * logs) * excess) / 2)
+            logs = np.minimum(logs, self._stretches_of_the_ecdf())
+        return Resolution(float((located / shift).max()), math.expm1(min(float((logs / stretch).max()), 50)))
+
+    def _stretches_of_the_ecdf(self) -> Array:
+        """For each label, the logarithm of the least stretch of its scores that some edge would show, either way."""
+        found = np.full(len(self.pooled.labels), np.inf)
+        margin = _POWER_SCORE * np.sqrt(EDGE_PROBABILITIES * (1 - EDGE_PROBABILITIES) / self.edge_sizes)
+        for log in np.geomspace(0.5, 0.005, 40):
+            moved = (ndtr(EDGE_SCORES * math.exp(side * log)) - EDGE_PROBABILITIES for side in (-1, 1))
+            least = (EDGE_PROBABILITIES + np.sign(own) * np.maximum(np.abs(own) - margin, 0) for own in moved)
+            found[np.all([self._edge_adjusted(own).min(axis=1) < self.level for own in least], axis=0)] = log
+        return found
 
 
 def variance_deviation(ratio: Array, size: Array) -> Array:

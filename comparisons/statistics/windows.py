@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtri, stdtr
 
 from truepost.cases.validation import Array
-from truepost.comparisons.draws.chains import Chains
+from truepost.comparisons.draws.chains import MANY_CHAINS, Chains
 from truepost.comparisons.statistics.autocorrelation import autocorrelation_times
 from truepost.comparisons.statistics.reference import BIN_PROBABILITIES, BIN_SCORES
 
@@ -33,6 +33,8 @@ _ROBUST_QUANTILE = 0.4
 _ALLOWANCE = 1.25
 # A chain hardly moves if it has fewer effective draws than the first, and a τ the second times the usual one.
 _MIN_EFFECTIVE, _MAX_SLOWNESS = 10, 30
+# One of many chains that are shorter than this holds too little to be told from the rest.
+_MIN_LONG = 150
 
 
 def _standardised(by_bin: Array) -> Array:
@@ -76,6 +78,8 @@ class Window:
 def worst_window(bins: Array, values: Array, chains: Chains) -> Window:
     """`bins` are those of a score, and `values` are in sd from their exact centre."""
     series = _LOCATION_AND_SPREAD[:, bins]
+    if chains.many and chains.longest < _MIN_LONG:
+        return _worst_stretch(series, bins, values, chains)
     totals = _running_totals(series)
     kept = _typical(totals, chains)
     tau, df = autocorrelation_times(series, chains, kept=kept)
@@ -124,6 +128,35 @@ def worst_window(bins: Array, values: Array, chains: Chains) -> Window:
         spread=float(np.sqrt((BIN_SCORES[bins[inside]] ** 2).mean())) if folded else None,
         tau=float(tau.max()),
         slow_chain=_slow_chain(np.clip(values, -3, 3), chains),
+    )
+
+
+def _worst_stretch(series: Array, bins: Array, values: Array, chains: Chains) -> Window:
+    """Of many short chains together. The spread between groups of them gives each stretch's error."""
+    length, firsts = chains.longest, np.unique(np.arange(MANY_CHAINS * 4) * chains.count // (MANY_CHAINS * 4))
+    spans = np.unique(np.round(SPANS * length).astype(int), axis=0)
+    starts, stops = spans[(spans[:, 1] > spans[:, 0]) & (spans[:, 1] - spans[:, 0] < length)].T
+    grouped = np.add.reduceat(np.vstack([chains.padded(series, 0), chains.drawn[None]]), firsts, axis=1)
+    totals = np.cumulative_sum(grouped, axis=-1, include_initial=True)
+    *sums, sizes = totals[..., stops] - totals[..., starts]
+    total, count = np.sum(sums, axis=1), np.maximum(sizes.sum(axis=0), 1)
+    variances = np.maximum(((sums - (total / count)[:, None] * sizes) ** 2).sum(axis=1), count)
+    deviations = np.minimum(np.abs(total), np.abs(total - series.mean(axis=1)[:, None] * count)) / np.sqrt(variances)
+    # A shift shows in the folded ranks too, and is then the better description.
+    folded = int(deviations[1].max() > 1.5 * deviations[0].max())
+    span = slice(starts[at := np.argmax(deviations[folded])], stops[at])
+    inside = chains.padded(np.arange(chains.size), 0)[:, span][chains.drawn[:, span]].astype(int)
+    return Window(
+        chain=None,
+        span=(int(span.start), int(span.stop)),
+        length=length,
+        deviation=float(deviations.max()),
+        df=len(firsts) - 1.0,
+        windows=float(deviations.size),
+        shift=float(values[inside].mean()),
+        spread=float(np.sqrt((BIN_SCORES[bins[inside]] ** 2).mean())) if folded else None,
+        tau=math.inf,
+        slow_chain=None,
     )
 
 

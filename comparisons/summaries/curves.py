@@ -36,7 +36,7 @@ POINTS_SCATTERED = 1500
 
 def build_plot_data(case: Case, reference: Reference, judgement: "Judgement | None" = None) -> PlotData:
     posterior = cast(Posterior, reference.posterior)
-    draws = judgement.draws if judgement else None
+    draws = judgement.draws.resampled if judgement and judgement.draws else None
     columns = draws.columns if draws else {}
     prior = _if_computable(lambda: posterior.prior)
     ecdfs = _ecdfs(judgement) if judgement else {}

@@ -40,6 +40,11 @@ class Sampler:
             return self.function(compiled, request)
 
     @property
+    def registered(self) -> bool:
+        """Whether it is a user's own."""
+        return self.name not in _BUILT_IN
+
+    @property
     def installed(self) -> bool:
         return find_spec(self.requires) is not None
 

@@ -102,7 +102,7 @@ def crossed(z):
 @pytest.mark.parametrize(
     ("change", "case", "words"),
     [
-        (moved(np.s_[:], stretch=1.015), "regression-50", r"taken together, the draws are about 1\.[2-8]% too wide"),
+        (moved(np.s_[:], stretch=1.015), "regression-50", r"Every spread is about 1\.[2-8]% too wide"),
         (lambda z: np.multiply(z[..., :-1], 1 - 0.015 * z[..., -1:], z[..., :-1]), "regression-50", "narrow where sig"),
         (shell, "eight-schools", "shell"),
         (crossed, "eight-schools", r"theta\[B\] and theta\[F\] are too often far out together"),

@@ -200,7 +200,7 @@ def test_every_form_of_draws_gives_the_same_result():
     [
         ({"a": [1.0], "b": [2.0]}, "They hold: a, b"),
         ({"mu": np.ones((4, 100)), "sigma": np.ones((4, 99))}, r"\(4, 99\).*\(4, 100\)"),
-        ({"mu": np.ones((1000, 4))}, "transposed"),
+        ({"mu": tapwater_draws(1, 4, 1000, 0.3)["mu"].T}, "transposed"),
         ({"mu": tapwater_draws(1, 64, 1000, 0.9)["mu"].T}, "transposed"),
         ({"mu": np.ones((4, 0))}, "no draws"),
         ({"mu": np.ones((4, 10, 3))}, "shape"),

@@ -38,6 +38,21 @@ def from_dataset(dataset: xr.Dataset, vectors: Collection[str] = ()) -> Fit:
     return Fit({"posterior": posterior.assign_attrs(dataset.attrs)})
 
 
+def with_variables(dataset: xr.Dataset, arrays: Mapping[str, Any]) -> xr.Dataset:
+    """Each array has a number for each draw. One with no labels is (chain, draw), or flat if there is one chain."""
+    dims = [dim for names in (CHAIN_COUNTERS, _ROW_DIMS) if (dim := _dimension(dataset, names)) is not None]
+    shape = tuple(dataset.sizes[dim] for dim in dims)
+    for name, given in arrays.items():
+        labelled = isinstance(given, xr.DataArray) and set(given.dims) == set(dims)
+        values = to_array(name, given.transpose(*dims) if labelled else given)
+        if not dims or values.shape not in (shape, shape[shape[0] == 1 :]):
+            raise DataError(f"{name} needs a number for each draw, in the shape {shape}, but has {values.shape}.")
+        if labelled and not all(given.get_index(dim).equals(dataset.get_index(dim)) for dim in given.indexes):
+            raise DataError(f"{name} is labelled with other chains or draws than the draws are.")
+        dataset = dataset.assign({name: (dims, values.reshape(shape))})
+    return dataset
+
+
 def _dimension(dataset: xr.Dataset | xr.DataArray, names: tuple[str, ...]) -> Hashable | None:
     return min((dim for dim in dataset.dims if bare(dim) in names), key=lambda d: names.index(bare(d)), default=None)
 
@@ -142,7 +157,7 @@ def _grid(arrays: dict[str, Any], further: dict[str, tuple[Hashable, ...]], leng
             drawn = {name: variable(name, held)}
         elif name not in DIMS:
             variables[name] = variable(name, held, further[name])
-    return xr.Dataset(variables, drawn)
+    return xr.Dataset(variables, drawn, {"axes_known": 0})
 
 
 def _labelled(given: dict[str, Any]) -> tuple[dict[str, Any], dict[Hashable, Array]]:

@@ -8,19 +8,17 @@ import pyarrow as pa
 import xarray as xr
 
 from truepost.cases.errors import DataError, listed
-from truepost.cases.io.draws.arrays import from_dataset, from_mapping
+from truepost.cases.io.draws.arrays import from_dataset, from_mapping, with_variables
 from truepost.cases.io.draws.names import CHAIN_COUNTERS, DRAW_COUNTERS, bare, bookkeeping, is_other_group
-from truepost.cases.io.draws.ragged import Fit, drawn_in, kept, shape_of
+from truepost.cases.io.draws.ragged import DIMS, Fit, drawn_in, kept, shape_of
 from truepost.cases.io.draws.tables import from_columns
 from truepost.cases.io.draws.unfinished import only_written
 from truepost.cases.io.draws.values import Variable, variables_of
 from truepost.cases.io.draws.walkers import with_walkers
-from truepost.cases.io.draws.weights import is_weight, refuse_weights
-
-__all__ = ["as_chains", "recorded_together", "refuse_weights"]
+from truepost.cases.io.draws.weights import is_weight
 
 
-def as_chains(source: Any, vectors: Collection[str] = ()) -> xr.DataTree:
+def as_chains(source: Any, vectors: Collection[str] = (), beside: Mapping[str, Any] | None = None) -> xr.DataTree:
     """Draws as a DataTree, from a DataTree, a Dataset, a named DataArray, a table or a mapping of arrays.
 
     Parameters
@@ -29,17 +27,20 @@ def as_chains(source: Any, vectors: Collection[str] = ()) -> xr.DataTree:
         Plain arrays have the shape (chain, draw, ...), or (draw, ...) where one of them is 1-D.
     vectors
         Names of variables known to be vectors, whose plain 2-D arrays are therefore (draw, entry).
+    beside
+        More variables, each with a number for each draw, laid out as the source is.
 
     Returns
     -------
     xarray.DataTree
         ``posterior`` holds variables of dimensions (chain, draw, ...). One that can't be read is an object
         array of its error message. Chains of unequal length end in NaN, where the coordinate ``drawn`` is
-        false. Its attribute ``chains_known`` is 0 if the draws came with no chains. ``sample_stats`` holds
+        false. Its attribute ``chains_known`` is 0 if the draws came with no chains, and ``axes_known``
+        if their axes had no names. ``sample_stats`` holds
         the sampler's bookkeeping, and the root's attribute ``notes`` holds sentences for the user.
         ``recorded`` is there only if some variables skip iterations: see `recorded_together`.
     """
-    return tidied(read_fit(source, vectors)).to_tree()
+    return tidied(read_fit(source, vectors, beside)).to_tree()
 
 
 def recorded_together(tree: xr.DataTree, names: Collection[str]) -> xr.DataTree:
@@ -66,16 +67,18 @@ def recorded_together(tree: xr.DataTree, names: Collection[str]) -> xr.DataTree:
     return kept(fit, shared).to_tree()
 
 
-def read_fit(source: Any, vectors: Collection[str] = ()) -> Fit:
+def read_fit(source: Any, vectors: Collection[str] = (), beside: Mapping[str, Any] | None = None) -> Fit:
+    """What is `beside` the source joins it first, since rows may be put in another order."""
+    beside = beside or {}
     if isinstance(source, xr.DataTree):
-        return _from_tree(source, vectors)
+        return _from_tree(source, vectors, beside)
     if isinstance(source, xr.DataArray):
         if source.name is None:
             raise DataError("The DataArray of draws has no name. Give it the parameter's, as in .rename('mu').")
         source = source.to_dataset()
     if isinstance(source, xr.Dataset):
         weights = {name: (name, np.ravel(held)) for name, held in source.attrs.items() if is_weight(name)}
-        fit = from_dataset(source, vectors)
+        fit = from_dataset(with_variables(source, beside), vectors)
         return (
             fit.replacing(sample_stats=xr.Dataset({f"{name}__": held for name, held in weights.items()}))
             if weights
@@ -83,35 +86,54 @@ def read_fit(source: Any, vectors: Collection[str] = ()) -> Fit:
         )
     if isinstance(source, Mapping):
         if not isinstance(source.get("posterior"), Mapping):
-            return from_mapping(source, vectors)
+            return from_mapping({**source, **beside}, vectors)
         weights = {name: values for name, values in source.items() if is_weight(name)}
-        fit, stats = read_fit({**source["posterior"], **weights}, vectors), source.get("sample_stats")
+        fit, stats = read_fit({**source["posterior"], **weights}, vectors, beside), source.get("sample_stats")
         return fit.replacing(sample_stats=read_fit(stats).posterior) if stats else fit
     if isinstance(source, np.ndarray) and source.dtype.names:
-        return from_mapping({name: source[name] for name in source.dtype.names}, vectors)
+        return from_mapping({name: source[name] for name in source.dtype.names} | dict(beside), vectors)
     if hasattr(source, "columns") and hasattr(source, "index"):  # pandas
         levels = [(name or "", source.index.get_level_values(at)) for at, name in enumerate(source.index.names)]
         # `set_index(drop=False)` leaves a column in both places.
         levels = [(name, values) for name, values in levels if not name or name not in source.columns]
-        return from_columns((name, np.asarray(values)) for name, values in (*levels, *source.items()))
+        return _from_table([*levels, *source.items()], beside)
     if hasattr(source, "columns") and hasattr(source, "__arrow_c_stream__"):
-        return from_columns(zip((table := pa.table(source)).column_names, map(np.asarray, table.columns), strict=True))
+        return _from_table(list(zip((table := pa.table(source)).column_names, table.columns, strict=True)), beside)
     raise DataError(
         "Draws are a DataTree, a Dataset, a DataFrame, or a mapping from names to arrays of shape (chain, draw), "
         f"not {type(source).__name__}."
     )
 
 
-def _from_tree(tree: xr.DataTree, vectors: Collection[str]) -> Fit:
+def _from_table(columns: list[tuple[Any, Any]], beside: Mapping[str, Any]) -> Fit:
+    for name, values in beside.items():
+        if columns and np.shape(values) != (rows := len(columns[0][1]),):
+            raise DataError(
+                f"{name} needs a number for each of the {rows:,} rows, but its shape is {np.shape(values)}."
+            )
+    return from_columns((name, np.asarray(values)) for name, values in (*columns, *beside.items()))
+
+
+def _from_tree(tree: xr.DataTree, vectors: Collection[str], beside: Mapping[str, Any]) -> Fit:
     posterior = tree.children.get("posterior", tree).to_dataset()
     if not posterior.data_vars:
         raise DataError(f"The draws have no posterior. Their groups are: {listed(tree.children) or 'none'}.")
     groups = {key: tree[key].to_dataset() for key in ("sample_stats", "recorded") if key in tree.children}
     stats = groups.get("sample_stats", xr.Dataset())
     if weights := stray_weights(tree):
-        groups["sample_stats"] = stats.assign({n: (f"{n}_dim_0", held.values.ravel()) for n, held in weights.items()})
+        # Those that can't be paired with the draws are kept too, so that they are refused and not ignored.
+        paired = {dim: posterior.sizes.get(dim) for dim in DIMS}
+        groups["sample_stats"] = stats.assign(
+            {
+                name: held.transpose(*DIMS) if held.sizes == paired else (f"{name}_dim_0", held.values.ravel())
+                for name, held in weights.items()
+            }
+        )
     notes = tree.attrs.get("notes", [])
-    fit = Fit(from_dataset(posterior, vectors).groups | groups, [notes] if isinstance(notes, str) else list(notes))
+    fit = Fit(
+        from_dataset(with_variables(posterior, beside), vectors).groups | groups,
+        [notes] if isinstance(notes, str) else list(notes),
+    )
     return only_written(fit, tree)
 
 

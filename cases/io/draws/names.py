@@ -17,10 +17,14 @@ DRAW_COUNTERS = tuple(
 # As pandas, R, readr and Arrow head them. A parameter may be called so too, so the values decide.
 ROW_NAMES = re.compile(r"|unnamed\d+|(index)?level\d|index|x|1|id|row(name|id|number)?s?|sample(id)?s?")
 
+# As Stan, PyMC, nutpie, NumPyro and BlackJAX count a draw's leapfrog steps, each of which takes one gradient.
+_GRADIENTS = r"n(um)?(leapfrogs?|(integration|leapfrog)?steps|grad(ient)?(s|evals))"
+GRADIENTS = "n_gradients"
 _BOOKKEEPING = re.compile(
     r"deviance|lp|(minus|neg)?(log|ln)(p|l|prob(ability)?|post(erior)?|prior|predictions|lik(e|elihood)?|density|joint)|lprior"
     r"|diverg(ing|ent)|numericalerror|accept(ed|ance)?(stat|rate|prob|ratio|fraction)|isaccept|acceptprob"
-    r"|(max)?treedepth|nleapfrog|n(um)?steps|nomstepsize|(max)?(hamiltonian)?energyerror|(hamiltonian|potential)energy"
+    r"|(max)?treedepth|nomstepsize|(max)?(hamiltonian)?energyerror|(hamiltonian|potential)energy"
+    rf"|{_GRADIENTS}"
 )
 # These could be parameters, unless other bookkeeping stands beside them.
 _AMBIGUOUS = ("energy", "stepsize", "accept", "accepted", "pd")
@@ -48,6 +52,10 @@ def bookkeeping(names: list[str]) -> dict[str, str]:
     if found:
         found += [name for name in names if bare(name) in _AMBIGUOUS]
     return {name: _ARVIZ_NAMES.get(bare(name), name) for name in found}
+
+
+def counts_gradients(name: str) -> bool:
+    return bool(re.fullmatch(_GRADIENTS, bare(name)))
 
 
 def is_other_group(name: str) -> bool:

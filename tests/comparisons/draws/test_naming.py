@@ -127,9 +127,9 @@ def test_what_repeats_a_parameter_is_not_passed_over():
         find_draws(POINT | entries("beta[1]"), REGRESSION)
 
 
-def test_weights_are_refused_even_with_only():
+def test_doubtful_weights_are_refused_even_with_only():
     draws = tapwater_draws(1)
     dataset = xr.Dataset({name: (("chain", "draw"), x) for name, x in draws.items()}, attrs={"weights": draws["mu"]})
-    for weighted in draws | {"tempered_weights": draws["mu"]}, {"posterior": draws, "weights": draws["mu"]}, dataset:
+    for weighted in draws | {"tempered_weights": draws["mu"]}, dataset:
         with pytest.raises(tp.DataError, match="weights"):
             tp.check(weighted, "tapwater", only=["mu"])

@@ -10,8 +10,9 @@ import pytest
 import xarray as xr
 
 from truepost.cases.errors import DataError
-from truepost.cases.io.draws.chains import as_chains, refuse_weights
+from truepost.cases.io.draws.chains import as_chains
 from truepost.cases.io.draws.files import read_draws
+from truepost.cases.io.draws.weights import log_weights_in
 
 RNG = np.random.default_rng(0)
 MU, THETA = RNG.normal(size=(3, 20)).round(6), RNG.normal(size=(3, 20, 2)).round(6)
@@ -180,27 +181,29 @@ def test_what_holds_no_draws_is_refused(source):
         as_chains(source)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [".log_weight", "weight", "Weights", "log_weights", "logwt", "lw", "log_w", "w", "importance_weight", "lw__"],
-)
-def test_weights_are_refused_wherever_they_are(name):
-    dims, weights = ("chain", "draw"), np.exp(MU)
+LOGARITHMS = [".log_weight", "log_weights", "logwt", "lw", "log_w", "lw__", "lnw", "psis_lw", "norm_log_weight"]
+PLAIN = ["weight", "Weights", "w", "importance_weight", "multiplicity", "final_weight", "rel_w", "final_norm_weight"]
+
+
+@pytest.mark.parametrize("name", LOGARITHMS + PLAIN)
+def test_weights_are_found_wherever_they_are_or_refused(name):
+    dims, weights = ("chain", "draw"), np.array(MU) if name in LOGARITHMS else np.exp(MU)
     draws, held = xr.Dataset({"mu": (dims, MU)}), xr.Dataset({name: (dims, weights)})
     for source in (
         {"mu": MU, name: weights},
-        {"mu": MU, name: weights.ravel()},
-        {"mu": MU, name: [0.2, 0.3, 0.5]},
         pd.DataFrame({"mu": MU[0], name: weights[0]}),
         pd.DataFrame({"mu": MU[0], name: weights[0]}).set_index(name),
         draws.assign_coords(held),
         draws.assign_coords(held).stack(sample=dims),
         xr.DataTree.from_dict({"posterior": draws, "sample_stats": held}),
-        xr.DataTree.from_dict({"posterior": draws, "psis": held}),
+        xr.DataTree.from_dict({"posterior": draws, "psis": held.transpose()}),
         xr.DataTree.from_dict({"posterior": draws, "/": held}),
     ):
-        with pytest.raises(DataError, match=f"weights, in '{name}'"):
-            refuse_weights(as_chains(source), ["mu"])
+        tree = as_chains(source)
+        np.testing.assert_allclose(log_weights_in(tree, ["mu"])[1], tree["posterior"]["mu"])
+    for source in {"mu": MU, name: weights.ravel()}, {"mu": MU, name: [0.2, 0.3, 0.5]}:
+        with pytest.raises(DataError, match=f"weights in '{name}'"):
+            log_weights_in(as_chains(source), ["mu"])
 
 
 def test_what_only_looks_like_weights_is_kept():
@@ -209,7 +212,7 @@ def test_what_only_looks_like_weights_is_kept():
         ({"mu": MU, "w": MU, "b_weight": np.exp(MU), "weights": np.exp(THETA), "w[1]": np.exp(MU)}, ["mu"]),
         ({"mu": [[1, 2], [3]], "weight": [[0.5, 0.5], [0.5]]}, ["mu"]),
     ):
-        refuse_weights(tree := as_chains(source), parameters)
+        assert log_weights_in(tree := as_chains(source), parameters) is None
         assert list(tree["posterior"]) == list(source)
 
 

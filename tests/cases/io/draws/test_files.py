@@ -10,8 +10,9 @@ import xarray as xr
 from truepost.cases.errors import DataError
 from truepost.cases.io import files
 from truepost.cases.io.draws import files as draw_files
-from truepost.cases.io.draws.chains import as_chains, recorded_together, refuse_weights
+from truepost.cases.io.draws.chains import as_chains, recorded_together
 from truepost.cases.io.draws.files import read_draws
+from truepost.cases.io.draws.weights import log_weights_in
 
 MU = [[1.5, 2.5, 3.5], [4.5, 5.5, 6.5]]
 DRAWS = [(chain, draw, value) for chain, values in enumerate(MU) for draw, value in enumerate(values)]
@@ -224,7 +225,7 @@ def test_netcdf_files_of_unequal_length_keep_their_labels_statistics_and_weights
     np.testing.assert_array_equal(theta, np.array([[1, 3, np.nan], [1, 3, 5]], "float32"), strict=True)
     np.testing.assert_array_equal(tree["sample_stats"]["diverging"], [[1, 0, np.nan], [0, 0, 0]])
     with pytest.raises(DataError, match="'lw'"):
-        refuse_weights(tree, ["theta"])
+        log_weights_in(tree, ["theta"])
     with pytest.raises(DataError, match="coordinates"):
         read_draws([paths[0], write("c.nc", 2, "ba")])
 
@@ -244,8 +245,7 @@ def test_zarr_in_a_folder_or_a_zip(tmp_path):
     in_folder = shutil.make_archive(tmp_path / "folder", "zip", tmp_path, "fit.zarr")
     assert mu(store) == mu(at_top) == mu(in_folder) == MU
     weighted = zarr_store(tmp_path / "weighted", posterior={"mu": MU}, importance={"log_weights": MU})
-    with pytest.raises(DataError, match="log_weights"):
-        refuse_weights(read_draws([weighted]), ["mu"])
+    assert log_weights_in(read_draws([weighted]), ["mu"])[1].tolist() == MU
     (store / "posterior" / "mu" / "zarr.json").write_text("{")
     with pytest.raises(DataError, match="as Zarr"):
         mu(store)
