@@ -15,7 +15,7 @@ from truepost.cases.validation import Array, Point, floats, labels, number
 if TYPE_CHECKING:
     from truepost.cases.io.table import Table
 
-MAX_GROUPS = 120
+MAX_GROUPS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Estimates(Data):
         if len(y) != len(se):
             raise DataError(f"There are {len(y)} estimates but {len(se)} standard errors.")
         if len(y) > MAX_GROUPS:
-            raise DataError(f"There are {len(y):,} groups; the limit is {MAX_GROUPS}.")
+            raise DataError(f"There are {len(y):,} groups; the limit is {MAX_GROUPS:,}.")
         if number("se", se.min()) <= 0:
             raise DataError(f"Standard errors must be above 0, but one is {se.min():g}.")
         self._set(y=y, se=se, names=labels("names", self.names, len(y)))

@@ -16,7 +16,7 @@ from truepost.cases.validation import Array, Point, floats, labels
 if TYPE_CHECKING:
     from truepost.cases.io.table import Table
 
-MAX_COEFFICIENTS = 120
+MAX_COEFFICIENTS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Regression(Data):
         if len(x) != len(y):
             raise DataError(f"x has {len(x)} rows but y has {len(y)}.")
         if x.shape[1] + self.intercept > MAX_COEFFICIENTS:
-            raise DataError(f"A regression may have at most {MAX_COEFFICIENTS} coefficients.")
+            raise DataError(f"A regression may have at most {MAX_COEFFICIENTS:,} coefficients.")
         self._set(x=x, y=y, names=labels("x", names, x.shape[1]))
         labels("The coefficients", self.coefficients, len(self.coefficients))
 

@@ -7,12 +7,11 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from arviz_stats.base import array_stats
 
-from truepost.cases.validation import Array
 from truepost.comparisons.draws.draws import Draws
 from truepost.comparisons.records import Estimate, ParameterSummary, finite
 from truepost.comparisons.statistics.batch import BatchSummary
+from truepost.comparisons.statistics.diagnostics import diagnostics
 from truepost.comparisons.statistics.pooled import PooledStatistics
 from truepost.comparisons.statistics.reference import QUANTILES, BinnedMarginal, Reference
 from truepost.comparisons.statistics.series import Statistic, StatisticKind
@@ -20,8 +19,6 @@ from truepost.comparisons.statistics.series import Statistic, StatisticKind
 _HEADLINE_STATISTICS = ("mean", "sd", "50%")
 # Half of a large check is ArviZ's sorting, which releases the GIL. Each thread holds a few copies of a column.
 MIN_DRAWS_FOR_THREADS, MAX_THREADS = 200_000, 4
-# It needs four draws in each half of a chain.
-_MIN_FOR_ARVIZ = 8
 
 
 def parameter_table(batch: BatchSummary, reference: Reference) -> dict[str, ParameterSummary]:
@@ -35,10 +32,10 @@ def parameter_table(batch: BatchSummary, reference: Reference) -> dict[str, Para
         each = pool.map if batch.kept.size >= MIN_DRAWS_FOR_THREADS else map
         rectangles = map(batch.kept.chains.rectangle, standardised)
         # ArviZ's know nothing of weights.
-        diagnostics = each(_diagnostics, rectangles) if batch.kept.weights is None else repeat((None, None, None))
+        arviz = each(diagnostics, rectangles) if batch.kept.weights is None else repeat((None, None, None))
         table = {
             label: ParameterSummary(own.unit, _estimates(label, batch.kept, own, batch.pooled), *found)
-            for label, own, found in zip(columns, marginals, diagnostics, strict=False)
+            for label, own, found in zip(columns, marginals, arviz, strict=False)
         }
     nested = batch.nested.values if batch.nested else np.empty(0)
     return table | {label: replace(table[label], r_hat=float(own)) for label, own in zip(table, nested, strict=False)}
@@ -77,14 +74,3 @@ def _estimates(label: str, draws: Draws, binned: BinnedMarginal, pooled: PooledS
             Estimate(exact, sampled, None, None) if discrete else estimate(exact, sampled, mcse)
         )
     return estimates
-
-
-def _diagnostics(standardised: Array) -> tuple[float | None, float | None, float | None]:
-    """ArviZ's R-hat, and its bulk and tail ESS."""
-    if standardised.shape[1] < _MIN_FOR_ARVIZ:
-        return None, None, None
-    with np.errstate(all="ignore"):
-        r_hat = array_stats.rhat(standardised) if len(standardised) > 1 else None
-        bulk = array_stats.ess(standardised, method="bulk")
-        tail = array_stats.ess(standardised, method="tail", prob=(0.05, 0.95))
-    return finite(r_hat), finite(bulk), finite(tail)
