@@ -72,12 +72,16 @@ def rebuild_report(folder: Path, all_figures: bool) -> Run:
 
 def export_figures(folder: Path, destination: Path, ending: str) -> None:
     """Every figure of a saved run, each as a file."""
+    from truepost.reports.figures import cost
+
     run, subfolder = store.read_run(folder)
     for name in run.files:
         plot_data, draws = store.read_task(subfolder, name).plot_data, store.read_saved_draws(subfolder, name)
         for kind in figures.FIGURES:
             if plot_data and (figure := figures.draw(kind, plot_data, draws)):
                 figures.save(figure, destination / f"{name}-{kind}.{ending}")
+    for unit, figure in cost.figures(run.results).items():
+        figures.save(figure, destination / f"error-against-{unit}.{ending}")
 
 
 def _section(saved: store.SavedTask, draws: Callable[[], Any], results: int, all_figures: bool) -> Section:

@@ -64,7 +64,7 @@ def metropolis(name, shape, count, rng):
     return [{"mu": one, "sigma": np.exp(other)} for one, other in zip(mu, log_sigma, strict=True)]
 
 
-def ensembles(name, shape, count, rng, move):
+def ensembles(name, shape, count, rng, move, shuffled=False):
     """Walkers in μ and log σ, begun at exact draws. Each half moves by the other, by emcee's "stretch" or "DE" move."""
     posterior, (walkers, length) = exact(name), shape
     start = posterior.sample((count, walkers), rng)
@@ -83,7 +83,7 @@ def ensembles(name, shape, count, rng, move):
             accepted = np.log(rng.random((count, half)) / z) < (new_level := height(new)) - level[:, own]
             now[..., own] = np.where(accepted, new, now[..., own])
             level[:, own] = np.where(accepted, new_level, level[:, own])
-        kept[..., at] = now
+        kept[..., at] = now[..., rng.permutation(walkers)] if shuffled else now
     return [{"mu": one, "sigma": np.exp(other)} for one, other in zip(*kept, strict=True)]
 
 

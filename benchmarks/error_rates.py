@@ -1,6 +1,6 @@
 """Measures the verdict's false alarms and power, beside three rules that other projects use.
 
-    python benchmarks/error_rates.py [--scale 0.1] [--seed 1] [--part false-alarms|power|resolution]
+    python benchmarks/error_rates.py [--scale 0.1] [--seed 1] [--part false-alarms|shapes|power|resolution]
 
 The full study takes about six minutes on two cores. It prints Markdown tables.
 """
@@ -13,7 +13,7 @@ from functools import cache, partial
 
 import numpy as np
 from arviz_stats.base import array_stats
-from correct_draws import EXACT_CASES, autoregressive, exact, metropolis, nutpie
+from correct_draws import EXACT_CASES, autoregressive, ensembles, exact, importance, metropolis, nutpie
 from loky import ProcessPoolExecutor
 from scipy import stats
 
@@ -152,6 +152,67 @@ def false_alarms(pool, scale, seeds):
     )
 
 
+def shaped_samples(name, source, setting, shape, count, seed):
+    rng = np.random.default_rng(seed)
+    if source == "Metropolis":
+        samples = metropolis(name, shape, count, rng)
+    elif source == "Walkers":
+        samples = ensembles(name, shape, count, rng, *setting)
+    elif source == "Weights":
+        samples = (importance(name, shape, rng, *setting) for _ in range(count))
+    else:
+        samples = (autoregressive(name, setting, shape, rng) for _ in range(count))
+    return [(own.verdict, own.p_value, own.reasons[0]) for own in (judged(draws, name) for draws in samples)]
+
+
+def shapes(pool, scale, seeds):
+    """Many short chains, ensembles of walkers, importance weights, and the hard targets."""
+    pair = "tapwater", "heights-first-five"
+    groups = {
+        "Independent, 256 × 16": [(name, "Exact", 0.0, (256, 16), 280) for name in EXACT_CASES],
+        "Independent, 4,096 × 1 and 65,536 × 1": [
+            (name, "Exact", 0.0, (chains, 1), count) for name in pair for chains, count in ((4096, 450), (65_536, 50))
+        ],
+        "ρ = 0.9, 256 × 16 to 2,048 × 4": [
+            (name, "Exact", 0.9, shape, 300) for name in pair for shape in ((256, 16), (2048, 4))
+        ],
+        "Metropolis, 1,024 × 100 and 256 × 30": [
+            (name, "Metropolis", None, *own) for name in pair for own in (((1024, 100), 100), ((256, 30), 400))
+        ],
+        **{
+            f"Walkers, {title}, 8 × 2,000 to 128 × 100": [
+                (name, "Walkers", move, shape, 150) for name in pair for shape in ((8, 2000), (32, 500), (128, 100))
+            ]
+            for title, move in {"stretch move": ["stretch"], "DE move": ["DE"], "shuffled": ["stretch", True]}.items()
+        },
+        **{
+            f"Weights, {title}": [("tapwater", "Weights", setting, (4, 1000), 350) for setting in settings]
+            for title, settings in {
+                "from a wider proposal, with ρ = 0 or 0.8": [(0, 2, 0), (0.5, 1.3, 0), (0, 1.5, 0.8)],
+                "true k up to 0.5": [(0.5, 1, 0), (1, 1, 0), (0, 0.8, 0), (0, 0.71, 0)],
+                "true k of 0.64 to 0.96": [(0, 0.6, 0), (0, 0.4, 0), (0, 0.2, 0)],
+            }.items()
+        },
+        "The targets, ρ = 0.3, 4 × 1,000": [
+            (case.name, "Exact", 0.3, (4, 1000), max(2, min(100, 1500 // len(exact(case.name).labels))))
+            for case in tp.load_suite("targets")
+        ],
+    }
+    futures = {
+        title: [pool.submit(shaped_samples, *own[:4], max(1, round(own[4] * scale)), next(seeds)) for own in plans]
+        for title, plans in groups.items()
+    }
+    rows = []
+    for title, own in futures.items():
+        found = [sample for future in own for sample in future.result()]
+        counts = Counter(verdict for verdict, _, _ in found)
+        rows.append([title, len(found), counts["fail"], counts["inconclusive"]])
+        for _, p_value, reason in (sample for sample in found if sample[0] == "fail"):
+            print(f"<!-- {title}, p = {p_value}: {reason} -->")
+    rows.append(["All", *np.sum([row[1:] for row in rows], axis=0)])
+    show(["Correct draws", "Samples", "Fail", "Inconclusive"], rows)
+
+
 def power(pool, scale, seeds):
     count = max(1, round(100 * scale))
     futures = [pool.submit(power_samples, name, count, next(seeds)) for name in ("tapwater", "heights") * 2]
@@ -181,7 +242,7 @@ def resolution(pool, scale, seeds):
 
 
 def main():
-    parts = {"false-alarms": false_alarms, "power": power, "resolution": resolution}
+    parts = {"false-alarms": false_alarms, "shapes": shapes, "power": power, "resolution": resolution}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="share of the full number of samples")
     parser.add_argument("--seed", type=int, default=1)

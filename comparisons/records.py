@@ -7,6 +7,8 @@ from enum import StrEnum
 
 AUDIT = "audit"
 """What the records of an audit have in place of a sampler."""
+LOW_ERROR = 0.01
+"""Of a squared standardised error, as in sampler-benchmarks. 100 independent draws make that much."""
 CHECKS = ("density", "logcdf", "icdf", "truncated", "censored", "gradient", "draws", "transform", "mcmc")
 
 
@@ -113,7 +115,7 @@ class Efficiency:
     gradients: float | None = None
     """Spent on the saved draws, without tuning."""
     gradients_to_low_error: float | None = None
-    """How many one chain takes until `errors` stay under 0.01."""
+    """How many one chain takes until `errors` stay under `LOW_ERROR`."""
     lengths: list[int] = field(default_factory=list)
     errors: list[float] = field(default_factory=list)
     """The typical chain's largest squared standardised error, after each of `lengths` draws."""

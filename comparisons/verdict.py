@@ -88,7 +88,9 @@ def _notes(batch: BatchSummary, reference: Reference) -> list[str]:
     if (weights := batch.kept.weights) is not None and batch.pareto_k is not None:
         size = len(weights) ** 2 / (weights @ weights)
         notes.append(f"The weights have a Pareto k of {batch.pareto_k:.2f}, and an effective size of {size:,.0f}.")
-    if batch.repeats > 1.2:
+    if batch.together > max(batch.repeats, 1.2):
+        notes.append("The chains depend on each other, as shuffled walkers do, so the errors are those of their sum.")
+    elif batch.repeats > 1.2:
         notes.append(f"A typical draw appears {batch.repeats:.2g} times, so the errors are widened to match.")
     if batch.size > batch.kept.size:
         notes.append(f"The verdict used {batch.size:,} draws; the first {batch.kept.size:,} are kept.")

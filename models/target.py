@@ -94,7 +94,7 @@ class _Function:
 
     def __init__(self, compiled: CompiledModel, with_gradient: bool) -> None:
         self._point, logp = compiled.density_graph()
-        self._outputs = [pm.math.where(pm.math.eq(logp, logp), logp, -np.inf)]
+        self._outputs = [pt.switch(pt.isnan(logp), -np.inf, logp)]
         if with_gradient:
             self._outputs.append(pt.grad(logp, self._point, disconnected_inputs="ignore"))
 
@@ -130,7 +130,7 @@ class JaxTarget(Target):
         density = jax.jit(jnp.vectorize(of_one, signature="(d)->()"))
         both = jax.jit(jnp.vectorize(jax.value_and_grad(of_one), signature="(d)->(),(d)"))
         self._traced: dict[bool, Callable[[Any], Any]] = {False: density, True: both}
-        self._as_array = lambda points: self._checked(jnp.asarray(points, float))
+        self._as_array: Callable[[Any], Any] = lambda points: self._checked(jnp.asarray(points, float))
 
     def log_density(self, points: ArrayLike) -> Any:
         return self._traced[False](self._as_array(points))

@@ -1,6 +1,6 @@
 """A run as one self-contained HTML page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from truepost.comparisons.records import CHECKS, Record, Verdict
 from truepost.comparisons.summaries.plot_data import PlotData
-from truepost.reports import answer_tables, audit_tables, tables
+from truepost.reports import answer_tables, audit_tables, cost_tables, tables
 from truepost.reports.figures import catalogue as figures
 from truepost.reports.figures.catalogue import Picture
 from truepost.reports.run import Run
@@ -31,9 +31,8 @@ def wants_every_figure(record: Record | None, results: int, all_figures: bool) -
 
 def render_page(run: Run, sections: Sequence[Section]) -> str:
     """`sections` follow the run's results, or its answers."""
-    return (
-        _environment().get_template("page.html").render(run=run, sections=sections, lead=_lead_picture(run, sections))
-    )
+    pictures = {"lead": _lead_picture(run, sections), "costs": list(_cost_pictures(run))}
+    return _environment().get_template("page.html").render(run=run, sections=sections, **pictures)
 
 
 def render_fragment(record: Record) -> str:
@@ -44,6 +43,16 @@ def render_fragment(record: Record) -> str:
 def render_overview(run: Run) -> str:
     """A run for a notebook."""
     return _environment().get_template("fragment.html").render(record=None, run=run)
+
+
+def _cost_pictures(run: Run) -> Iterator[Picture]:
+    if run.traps or not cost_tables.compared(run.results):
+        return
+    from truepost.reports.figures import cost
+
+    for unit, figure in cost.figures(run.results).items():
+        cases = [axes.get_title() for axes in figure.axes]
+        yield figures.picture(unit, f"Error against {unit}", cost.CAPTION, figure, cases, "this run")
 
 
 def _lead_picture(run: Run, sections: Sequence[Section]) -> Picture | None:
@@ -82,6 +91,7 @@ def _environment() -> Environment:
         "tables": tables,
         "answer_tables": answer_tables,
         "audit_tables": audit_tables,
+        "cost_tables": cost_tables,
         "checks": CHECKS,
     }
     environment.tests["verdict"] = lambda value: isinstance(value, Verdict)

@@ -1,6 +1,5 @@
 """The tables that the terminal, the page and the Markdown summary share, as plain text cells."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -63,7 +62,7 @@ def sampler_title(record: Record) -> str:
     return f"{record.sampler} ({remark})" if remark else record.sampler
 
 
-def _shown(value: float | None, form: str) -> str:
+def shown(value: float | None, form: str) -> str:
     return NOTHING if value is None else format(value, form)
 
 
@@ -96,8 +95,8 @@ def estimates(record: Record, statistics: Sequence[str] = (), labels: Sequence[s
             f"{label}, {name}",
             to_unit(estimate.exact, parameter.unit / 10),
             to_unit(estimate.sampled, parameter.unit / 10),
-            _shown(estimate.mcse, ".2g"),
-            _shown(estimate.error, "+.3f"),
+            shown(estimate.mcse, ".2g"),
+            shown(estimate.error, "+.3f"),
         ]
         for label, parameter in record.parameters.items()
         for name, estimate in parameter.estimates.items()
@@ -132,9 +131,9 @@ def arviz_summary(record: Record) -> TextTable:
         [
             label,
             *(to_unit(p.estimates[name].sampled, p.unit) for name in ("mean", "sd")),
-            _shown(p.ess_bulk, ",.0f"),
-            _shown(p.ess_tail, ",.0f"),
-            _shown(p.r_hat, ".3f"),
+            shown(p.ess_bulk, ",.0f"),
+            shown(p.ess_tail, ",.0f"),
+            shown(p.r_hat, ".3f"),
         ]
         for label, p in record.parameters.items()
     ]
@@ -148,8 +147,8 @@ def against_diagnostics(titles: Sequence[str], records: Sequence[Record], subjec
             title,
             record.verdict,
             "warn" if record.diagnostics_warn else "look fine",
-            _shown(record.largest_r_hat, ".3f"),
-            _shown(record.smallest_ess, ",.0f"),
+            shown(record.largest_r_hat, ".3f"),
+            shown(record.smallest_ess, ",.0f"),
         ]
         for title, record in zip(titles, records, strict=True)
     ]
@@ -158,29 +157,6 @@ def against_diagnostics(titles: Sequence[str], records: Sequence[Record], subjec
 
 def traps(run: Run) -> TextTable:
     return against_diagnostics([f"{own.case}, {sampler_title(own)}" for own in run.results], run.results, "Trap")
-
-
-def ranking(records: Sequence[Record]) -> TextTable | None:
-    """Samplers by what their real error is worth per second, as a geometric mean over the cases."""
-    rates: dict[str, list[tuple[float, float, bool]]] = {}
-    for record in records:
-        if record.efficiency and record.sampling_seconds:
-            sizes = record.efficiency.real_ess, record.efficiency.ess
-            real, reported = (math.log(size / record.sampling_seconds) for size in sizes)
-            rates.setdefault(sampler_title(record), []).append((real, reported, record.verdict is Verdict.PASS))
-    if len(rates) < 2:
-        return None
-    means = {name: [sum(column) / len(own) for column in zip(*own, strict=True)] for name, own in rates.items()}
-    rows = [
-        [
-            name,
-            f"{math.exp(real):,.0f}",
-            f"{math.exp(reported):,.0f}",
-            f"{round(passed * len(rates[name]))} of {len(rates[name])}",
-        ]
-        for name, (real, reported, passed) in sorted(means.items(), key=lambda item: -item[1][0])
-    ]
-    return TextTable(["Sampler", "Real ESS per second", "ArviZ ESS per second", "Passed"], rows)
 
 
 def ranks(found: Calibration) -> TextTable:
@@ -198,7 +174,7 @@ def unpassed_fits(found: Calibration) -> TextTable:
 
 def hyperparameters(plot_data: PlotData) -> TextTable:
     rows = [
-        [name, _shown(before, ".6g"), f"{after:.6g}"]
+        [name, shown(before, ".6g"), f"{after:.6g}"]
         for name, (before, after) in plot_data.problem.hyperparameters.items()
     ]
     return TextTable(["Hyperparameter", "Prior", "Posterior"], rows)

@@ -13,7 +13,7 @@ from rich.text import Text
 from truepost.cases.progress import LISTENER
 from truepost.comparisons.records import Record, Verdict
 from truepost.comparisons.summaries.plot_data import Answer, Problem
-from truepost.reports import answer_tables, audit_tables, tables
+from truepost.reports import answer_tables, audit_tables, cost_tables, tables
 from truepost.reports.run import Run
 from truepost.reports.tables import MARKS, TextTable
 
@@ -64,7 +64,12 @@ def print_table(console: Console, table: TextTable) -> None:
 
 def print_record(console: Console, record: Record, *, values: bool = True) -> None:
     console.print(_text(record.verdict), _text(f" {record.case}, {tables.sampler_title(record)}"))
-    for line in (*record.reasons, record.advice, *(f"Note: {note}" for note in record.notes)):
+    for line in (
+        *record.reasons,
+        record.advice,
+        *(f"Note: {note}" for note in record.notes),
+        cost_tables.sentence(record) * values,
+    ):
         if line:
             say(console, line, 2)
     console.print()
@@ -108,8 +113,9 @@ def print_run(console: Console, run: Run) -> None:
             if few or record.verdict is not Verdict.PASS or record.evidence:
                 print_record(console, record, values=few)
         print_table(console, tables.traps(run) if run.traps else tables.overview(run.results))
-        if not run.traps and (ranking := tables.ranking(run.results)):
-            print_table(console, ranking)
+        if not run.traps and cost_tables.compared(run.results):
+            print_table(console, cost_tables.by_case(run.results))
+            print_table(console, cost_tables.ranking(run.results))
     for trap, verdict in zip(run.traps, run.trap_verdicts, strict=True):
         if verdict is Verdict.FAIL:
             say(console, f"Not as described: {trap.case} was expected to show this. {trap.expectation}")

@@ -15,7 +15,7 @@ import truepost as tp
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These run many fits.
-SLOW_PAGES = ("running", "own-data", "reports", "adding-a-family", "checking")
+SLOW_PAGES = ("running", "own-data", "reports", "adding-a-family", "checking", "samplers")
 BLOCK = re.compile(r"(<!-- slow -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
 
 

@@ -58,6 +58,7 @@ class HierarchicalPosterior(Posterior):
         self.y, self.m, self.s = data.y - self.origin, m - self.origin, s
         self.variances = data.se**2 if observed else np.full(len(data.y), np.inf)
         scale_prior = ScalePrior.of(prior, TAU)
+        self._at_nodes: dict[bytes, tuple[Array, Array]] = {}
         scales = [float(self.y.std()), data.se.min(), data.se.max(), *([] if self.flat else [abs(self.m), s])]
         decay = len(data.y) - self.flat if observed else 0
         self.axis = ScaleAxis("tau", scale_prior, scales if observed else [], 0.3, (0, decay))
@@ -72,11 +73,17 @@ class HierarchicalPosterior(Posterior):
         variance = 1 / (self.s**-2 + w.sum(axis=-1))
         return variance * (self.m * self.s**-2 + w @ self.y), np.sqrt(variance)
 
-    def _theta_given(self, mu: Array, tau: Array) -> tuple[Array, Array, Array]:
+    def _mu_given_nodes(self, tau: Array) -> tuple[Array, Array]:
+        """Every group's moments are sums over the same few sets of nodes."""
+        if (key := tau.tobytes()) not in self._at_nodes:
+            self._at_nodes = dict([*self._at_nodes.items()][-16:]) | {key: self._mu_given(tau)}
+        return self._at_nodes[key]
+
+    def _theta_given(self, mu: Array, tau: Array, groups: slice = slice(None)) -> tuple[Array, Array, Array]:
         """Each θ's mean and sd, and how far its mean follows μ."""
-        ratio = tau[..., None] ** 2 / self.variances
+        ratio = tau[..., None] ** 2 / self.variances[groups]
         pooling = 1 / (1 + ratio)
-        return pooling * (mu[..., None] + ratio * self.y), tau[..., None] * np.sqrt(pooling), pooling
+        return pooling * (mu[..., None] + ratio * self.y[groups]), tau[..., None] * np.sqrt(pooling), pooling
 
     def _log_density(self, t: Array) -> Array:
         prior = self.axis.log_prior(t)
@@ -132,10 +139,10 @@ class HierarchicalPosterior(Posterior):
     def _given(self, t: Array) -> tuple[Array, Array]:
         return self._given_tau(self.axis.offset(t))
 
-    def _given_tau(self, tau: Array) -> tuple[Array, Array]:
+    def _given_tau(self, tau: Array, groups: slice = slice(None)) -> tuple[Array, Array]:
         """Means and sds given τ alone, as rows: each θ, a new group's θ, then μ."""
-        centre, sd = self._mu_given(tau)
-        means, sds, pooling = self._theta_given(centre, tau)
+        centre, sd = self._mu_given_nodes(tau)
+        means, sds, pooling = self._theta_given(centre, tau, groups)
         spreads = np.hypot(sds, pooling * sd[:, None])
         return np.vstack([means.T, centre, centre]), np.vstack([spreads.T, np.hypot(sd, tau), sd])
 
@@ -146,8 +153,8 @@ class HierarchicalPosterior(Posterior):
 
     def _mixture(self, row: int, follows_tau: bool) -> Marginal:
         def given(t: Array) -> tuple[Array, Array]:
-            means, sds = self._given(t)
-            return means[row], sds[row]
+            means, sds = self._given_tau(self.axis.offset(t), slice(max(row, 0), max(row + 1, 0)))
+            return means[min(row, 0)], sds[min(row, 0)]
 
         tail_index = self.axis.large_decay if follows_tau else math.inf
         weights, means, sds = self._components

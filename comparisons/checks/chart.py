@@ -4,7 +4,8 @@ The way back is Newton's method, and the Jacobian is numerical. So nothing is ta
 model but its log density and its variables, and any parameterisation will do.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
@@ -16,7 +17,7 @@ from truepost.cases.validation import Array
 from truepost.comparisons.draws.matching import place_parameters
 
 MAX_NEWTON_STEPS = 40
-_VALUES_AT_ONCE = 2_000_000
+_VALUES_AT_ONCE, _SMALL = 2_000_000, 64
 _STEP_LENGTHS = np.array([1, 2, 4, 16, 0.5, 0.25, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9])
 # Sixth-order central differences.
 _STENCIL = {1: 45 / 60, -1: -45 / 60, 2: -9 / 60, -2: 9 / 60, 3: 1 / 60, -3: -1 / 60}
@@ -95,10 +96,11 @@ class Chart:
 
     def model_density(self, points: Array, steps: Array) -> Array:
         """The model's log density of the parameters, up to a constant."""
-        jacobians = _jacobians(
+        parts = _jacobians(
             self.values, points, np.broadcast_to(steps, points.shape), _STENCIL, self.angles, *self._others
         )
-        return np.asarray(self.model.log_density(points) - np.linalg.slogdet(jacobians)[1])
+        volumes = [np.linalg.slogdet(own)[1] for _, own in parts]
+        return np.asarray(self.model.log_density(points) - (np.concatenate(volumes) if volumes else 0))
 
     def invert(self, values: Array, start: Array, *, beyond: bool = False) -> tuple[Array, Array]:
         """Points that map near `values`, and whether each got there. `beyond` is for values outside the bounds."""
@@ -117,11 +119,12 @@ class Chart:
         for _ in range(MAX_NEWTON_STEPS):
             here = points[going]
             steps = (0.05 if self.single else 1e-3) * np.maximum(1, 100 * self.model.epsilon**0.5 * np.abs(here))
-            slopes = _jacobians(reach, here, steps, {1: 0.5, -1: -0.5}, False, labels, moved)
-            sizes = np.abs(slopes).max(axis=2, keepdims=True)
-            inverse = np.linalg.pinv(np.nan_to_num(slopes / sizes, posinf=0, neginf=0), rcond=1e-15)
-            step = np.zeros_like(here)
-            step[:, moved] = (inverse @ np.nan_to_num((wanted[going] - reached)[:, labels, None] / sizes))[..., 0]
+            step, gaps = np.zeros_like(here), (wanted[going] - reached)[:, labels, None]
+            for part, slopes in _jacobians(reach, here, steps, {1: 0.5, -1: -0.5}, False, labels, moved):
+                sizes = np.abs(slopes).max(axis=2, keepdims=True)
+                step[part, moved] = _solved(
+                    np.nan_to_num(slopes / sizes, posinf=0, neginf=0), np.nan_to_num(gaps[part] / sizes)
+                )
             # Of several lengths of each step, the best is taken.
             trials = here + _STEP_LENGTHS[:, None, None] * step
             tried = reach(trials.reshape(-1, here.shape[1])).reshape(trials.shape)
@@ -143,6 +146,14 @@ class Chart:
         return np.asarray(np.where(bounded.any(axis=0), logs, values / self.units))
 
 
+def _solved(matrices: Array, columns: Array) -> Array:
+    """The pseudo-inverse copes with a flat direction, but on a large matrix it is thirty times slower."""
+    with suppress(np.linalg.LinAlgError):
+        if matrices.shape[-1] > _SMALL and np.isfinite(found := np.linalg.solve(matrices, columns)).all():
+            return np.asarray(found[..., 0])
+    return np.asarray((np.linalg.pinv(matrices, rcond=1e-15) @ columns)[..., 0])
+
+
 def _jacobians(
     function: Callable[[Array], Array],
     points: Array,
@@ -151,9 +162,9 @@ def _jacobians(
     angles: Array | bool,
     outputs: Array,
     coordinates: Array,
-) -> Array:
-    """As (point, output, coordinate), for those named."""
-    size, found = points.shape[1], np.empty((len(points), len(outputs), len(coordinates)))
+) -> Iterator[tuple[slice, Array]]:
+    """A few points at a time, as (point, output, coordinate), for those named."""
+    size = points.shape[1]
     stride = max(1, _VALUES_AT_ONCE // (len(stencil) * size * max(len(coordinates), 1)))
     for part in (slice(at, at + stride) for at in range(0, len(points) if coordinates.size else 0, stride)):
         moves = steps[part, None] * (np.arange(size) == coordinates[:, None])
@@ -163,5 +174,4 @@ def _jacobians(
         changes = values - values[0]
         changes -= np.where(angles, 2 * np.pi * np.round(changes / (2 * np.pi)), 0)
         slopes = np.tensordot(list(stencil.values()), changes[..., outputs], 1) / steps[part][:, coordinates, None]
-        found[part] = slopes.transpose(0, 2, 1)
-    return found
+        yield part, slopes.transpose(0, 2, 1)

@@ -9,7 +9,7 @@ from truepost.comparisons.checks import copies, validity
 from truepost.comparisons.checks.validity import Finding
 from truepost.comparisons.draws.draws import Draws
 from truepost.comparisons.statistics.autocorrelation import order_shows
-from truepost.comparisons.statistics.errors import Errors, NestedRHat, pareto_k
+from truepost.comparisons.statistics.errors import Errors, NestedRHat, hidden_between_chains, pareto_k
 from truepost.comparisons.statistics.far_tails import MIN_TAIL, Visits, far_visits
 from truepost.comparisons.statistics.normal_scores import score
 from truepost.comparisons.statistics.pooled import PooledStatistics, pooled_statistics
@@ -37,6 +37,8 @@ class BatchSummary:
     divergences: int | None = None
     repeats: float = 1.0
     may_be_permuted: bool = False
+    together: float = 1.0
+    """How much dependence between the chains adds to a variance."""
     nested: NestedRHat | None = None
     pareto_k: float | None = None
 
@@ -77,7 +79,7 @@ def examine(draws: Draws, reference: Reference) -> BatchSummary:
         found = found or _impossible(far_visits(draws, scores, reference, np.inf), draws.size, coarse, reference)
         return BatchSummary(draws, draws.size, found, divergences=divergences)
     nested = None if draws.superchains is None else NestedRHat.of(scores.marginal, draws)
-    counted = pooled_statistics(Errors(draws, nested), scores, reference)
+    counted = pooled_statistics(errors := Errors(draws, nested), scores, reference)
     found = found or _impossible(counted.visits, draws.size, coarse, reference)
     # Coarsely rounded chains meet by chance, so only their longer shared stretches show a copy.
     in_step = [] if coarse or not continuous else copies.chains_in_step(draws.chains.rectangle(scores.smooth))
@@ -91,16 +93,19 @@ def examine(draws: Draws, reference: Reference) -> BatchSummary:
     repeats = (
         copies.repetition(draws, continuous) if chance < 0.05 and not draws.independent_runs and not found else 1.0
     )
+    together = 1.0 if found else hidden_between_chains(scores.marginal, errors)
     return BatchSummary(
         draws,
         draws.size,
         found,
-        counted.inflated(repeats * _hidden_by_randomising(counted, continuous)),
+        # Shuffled walkers that stand still look like repeats, which is the same loss.
+        counted.inflated(max(repeats, together) * _hidden_by_randomising(counted, continuous)),
         scores.rounding_variance,
         scores.coarsest_label,
         divergences,
         repeats,
         may_be_permuted=not (draws.chains_known or order_shows(scores.marginal)),
+        together=together,
         nested=nested,
         pareto_k=None if draws.weights is None else pareto_k(draws.weights),
     )

@@ -8,13 +8,12 @@ from truepost.cases.io.draws.names import GRADIENTS
 from truepost.cases.validation import Array
 from truepost.comparisons.draws.chains import Chains
 from truepost.comparisons.draws.draws import Draws
-from truepost.comparisons.records import Efficiency, ParameterSummary
+from truepost.comparisons.records import LOW_ERROR, Efficiency, ParameterSummary
 from truepost.comparisons.statistics.autocorrelation import autocorrelation_times
 from truepost.comparisons.statistics.batch import MIN_DRAWS, BatchSummary
 from truepost.comparisons.statistics.reference import BIN_SCORES, Reference
 from truepost.comparisons.statistics.series import StatisticKind
 
-LOW_ERROR = 0.01
 # More groups would give a steadier real ESS, but hide a bias that all chains share.
 _GROUPS = 32
 # The error is followed in so many chains, at lengths that differ by 4% or less in a chain of up to 25,000.

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 from arviz_stats.base import array_stats
-from scipy.special import fdtrc
+from scipy.special import fdtrc, ndtri, stdtrit
 
 from truepost.cases.validation import Array
-from truepost.comparisons.draws.chains import MANY_CHAINS
+from truepost.comparisons.draws.chains import MANY_CHAINS, Chains
 from truepost.comparisons.draws.draws import Draws
 from truepost.comparisons.statistics.autocorrelation import (
     MAX_BLOCKS,
@@ -23,6 +23,9 @@ from truepost.comparisons.statistics.reference import BIN_SCORES, EDGE_PROBABILI
 _NESTED_LEVEL = 1e-3
 # With fewer weights than this, their tail can't be fitted.
 _MIN_WEIGHTS = 30
+# In standard errors. Successive steps are a little correlated, so independent chains reach it once in a million.
+_DEPENDENT = 6
+_SCORES_COMPARED, _MIN_STEPS = 16, 8
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,31 @@ class Errors:
         return below, np.maximum(
             tau, max(slowness.max(), 1) * ((1 - EDGE_PROBABILITIES) * lower + EDGE_PROBABILITIES * upper)
         )
+
+
+def hidden_between_chains(scores: Array, errors: Errors) -> float:
+    """The factor by which chains that depend on each other raise the variance of a mean, or 1.
+
+    An ensemble sampler may shuffle its walkers at each step. Each chain then seems to forget at once, while their
+    sum does not. That shows as steps of different chains that cancel, which independent chains' never do.
+    """
+    draws, factor = errors.draws, 1.0
+    if draws.independent_runs or draws.weights is not None:
+        return factor
+    scores = scores[:: 1 + len(scores) // _SCORES_COMPARED]
+    series = np.vstack([scores, scores**2])
+    chains = draws.chains.rectangle(series)
+    if chains.shape[1] < 2 or chains.shape[2] < _MIN_STEPS:
+        return factor
+    steps = np.diff(chains[: len(scores)])
+    products = (steps.sum(axis=1) ** 2 - np.einsum("sct,sct->st", steps, steps)).sum(axis=0)
+    if not abs(products.mean()) * np.sqrt(len(products)) > _DEPENDENT * products.std():
+        return factor
+    tau, df = autocorrelation_times(sums := chains.sum(axis=1), Chains.of_shape(1, chains.shape[2]))
+    ratios = tau * sums.var(axis=1) / np.maximum(chains.shape[1] * series.var(axis=1), 1e-300)
+    # That τ comes from one series, so it is widened as Student's t widens the normal.
+    ratios *= (stdtrit(np.maximum(df, 4), 1e-4) / ndtri(1e-4)) ** 2 / errors.times(series, np.zeros(len(series)))[0]
+    return float(ratios.max(initial=factor))
 
 
 def pareto_k(weights: Array) -> float | None:

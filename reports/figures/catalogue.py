@@ -114,7 +114,8 @@ def draw(name: str, plot_data: PlotData, draws: Any = None) -> "Figure | None":
     with canvas.styled():
         if not FIGURES[name].from_arviz:
             return getattr(exact_plots, name)(plot_data)  # type: ignore[no-any-return]
-        if draws is None:
+        # ArviZ knows nothing of weights.
+        if draws is None or "log_weight" in draws.children.get("sample_stats", ()):
             return None
         from truepost.reports.figures import diagnostics
 
