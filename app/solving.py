@@ -1,5 +1,6 @@
 """Joins the two sides for a user's own model or prior: `models` describes it, and `analytic` solves the description."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -75,23 +76,35 @@ class _SolvedPrior:
 
     @property
     def probability_error(self) -> float:
-        return _solved_prior(self.written).error_bound
+        return self._solved.error_bound
+
+    @property
+    def _solved(self) -> "Posterior":
+        # By identity too, since no hash can tell all black boxes apart.
+        return _solved_prior(self.written, id(self.written.dist))
 
     def logpdf(self, x: Array) -> Array:
-        return _solved_prior(self.written).logpdf({"x": x})
+        return self._solved.logpdf({"x": x})
 
     def ppf(self, p: Array) -> Array:
-        return np.asarray(_solved_prior(self.written)["x"].ppf(p))
+        return np.asarray(self._solved["x"].ppf(p))
 
 
 @lru_cache(maxsize=8)
-def _solved_prior(written: "Untwinned") -> "Posterior":
+def _solved_prior(written: "Untwinned", identity: int) -> "Posterior":
     from truepost.analytic.automatic.posterior import AutomaticPosterior
 
     try:
-        return AutomaticPosterior(written.density())
+        solved = AutomaticPosterior(written.density())
     except InputError as refusal:
         raise PriorError(f"The prior {written.text} can't be integrated by itself. {refusal}") from None
+    # Its draws would have led the search to any mass that is missing.
+    if not written.can_be_drawn and (log_mass := solved.log_evidence or 0) < -1e-6:
+        raise PriorError(
+            f"Only {math.exp(log_mass):.6g} of the mass of the prior {written.text} was found. It lacks its "
+            "normalising constant, or has a spike too narrow to find. Normalise it, or give it a random=."
+        )
+    return solved
 
 
 def _remembered(state: Any, describe: Callable[[], JointDensity]) -> "Posterior":

@@ -22,6 +22,7 @@ from truepost.cases.priors.declaration import Distribution
 from truepost.cases.validation import Array
 from truepost.models.batching import NUMPY, as_sampled, batched
 from truepost.models.declared import bounded_by
+from truepost.models.own.supports import has_atom
 
 # Not from the registry, in which a user's distribution may have taken one of these names.
 _OURS = {name: getattr(d, name) for name in pm.distributions.continuous.__all__ if hasattr(d, name)}
@@ -37,6 +38,7 @@ _INPUTS: dict[str, Callable[..., Distribution]] = {
     "Triangular": lambda lower, c, upper: d.Triangular(lower, upper, c),
     "Wald": lambda mu, lam, alpha: d.Wald(mu, lam, alpha=alpha),
 }
+_DRAWS = 4000
 _SIZES, _SHARES = np.geomspace(1e-12, 1e12, 2401), np.linspace(0.01, 0.99, 15)
 
 
@@ -148,6 +150,7 @@ class Untwinned:
     dist: Any = field(compare=False)
     text: str
     support: Range
+    can_be_drawn: bool
 
     @classmethod
     def of(cls, dist: Any) -> "Untwinned":
@@ -159,11 +162,15 @@ class Untwinned:
             raise PriorError(f"PyMC has no density for {_name(dist)}: {problem}") from None
         if any(map(_is_random, graph_inputs([logp]))):
             raise PriorError(f"The density of {_name(dist)} is itself random. Its arguments must be numbers.")
+        if (draws := draws_of(dist)).size and has_atom(draws):
+            raise PriorError(f"{_name(dist)} has a point mass, and a prior here must have a density.")
         # The bounds that decide a role are looked for. The solver finds any others.
-        at = _batched(dist)
-        below, above = (not (at(own) > -np.inf).any() for own in (-_SIZES, 1 + _SIZES))
-        support = 0.0 if below else -math.inf, 1.0 if below and above else math.inf
-        return cls(dist, f"{_name(dist)} #{_contents(logp)[:12]}", support)
+        heights = _batched(dist)(tried := np.concatenate([-_SIZES, _SIZES, 1 + _SIZES]))
+        reached = np.append(tried[heights > -np.inf], draws)
+        support = LINE if not reached.size or reached.min() < 0 else (0.0, 1.0 if reached.max() <= 1 else math.inf)
+        # The graph does not show what a wrapped Python function computes.
+        digest = deep_digest((_contents(logp), [f"{own:.6g}" for own in heights[::10]], bool(draws.size)))
+        return cls(dist, f"{_name(dist)} #{digest[:12]}", support, bool(draws.size))
 
     @property
     def content_hash(self) -> str:
@@ -188,6 +195,7 @@ class Untwinned:
             lambda point: at(point["x"]),
             lambda count: {"x": np.resize(self._starts(min(count, 2000)), count)},
             cost=20,
+            normalised=True,
         )
 
     def _random(self, rng: np.random.Generator, size: Any) -> Any:
@@ -196,13 +204,19 @@ class Untwinned:
 
     def _starts(self, count: int) -> Array:
         """Draws or, if it gives none, values on all scales in proportion to their mass."""
-        rng = np.random.default_rng(0)
-        try:
-            return np.asarray(self._random(rng, (count,)))
-        except NotImplementedError:
-            tried = np.concatenate([_SIZES, -_SIZES])
-            logs = np.nan_to_num(_batched(self.dist)(tried), nan=-np.inf) + np.log(np.abs(tried))
-            return np.asarray(rng.choice(tried, count, p=softmax(logs)))
+        if (draws := draws_of(self.dist, count)).size:
+            return draws
+        tried = np.concatenate([_SIZES, -_SIZES])
+        logs = np.nan_to_num(_batched(self.dist)(tried), nan=-np.inf) + np.log(np.abs(tried))
+        return np.asarray(np.random.default_rng(0).choice(tried, count, p=softmax(logs)))
+
+
+def draws_of(dist: Any, count: int = _DRAWS) -> Array:
+    """Empty if it gives none."""
+    try:
+        return np.asarray(pm.draw(dist, count, random_seed=0, mode=NUMPY), float)
+    except NotImplementedError:
+        return np.empty(0)
 
 
 def _batched(dist: Any) -> Callable[[Array], Array]:

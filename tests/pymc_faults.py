@@ -39,6 +39,11 @@ def constant_left_out(monkeypatch):
     changed(monkeypatch, "logp", "Gumbel", lambda logp, x: logp + 1e-3)
 
 
+@fault("Gumbel", "density")
+def constant_counted_once_for_all_the_data(monkeypatch):
+    changed(monkeypatch, "logp", "Gumbel", lambda logp, x: logp + 0.1 - 0.1 / x.size)
+
+
 @fault("Exponential", "density")
 def support_not_checked(monkeypatch):
     changed(monkeypatch, "logp", "Exponential", lambda logp, x: pt.switch(x < 0, -1.0, logp))

@@ -208,6 +208,9 @@ def _from_preliz(value: Any) -> Distribution:
     given = dict(zip(value.param_names, map(float, value.params), strict=True))
     if name == "BetaScaled":
         return _shifted(d.Beta(given["alpha"], given["beta"]), given["lower"], given["upper"] - given["lower"])
+    if name == "AsymmetricLaplace":
+        # PreliZ's b is a scale, and PyMC's a rate.
+        given["b"] = 1 / given["b"]
     if name not in _OURS:
         raise _UnnamedError
     return _OURS[name](**given)

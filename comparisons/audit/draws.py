@@ -101,7 +101,9 @@ def check_draws(
     first = subject.trials[0]
     with findings.attempt(f"Drawing from {first.title}", loud=optional):
         draw = generator(subject.build, first.setting, (), judge.seed())
-        draw(first.setting)
+        if (shape := draw(first.setting).shape)[:1] != (BATCH,):
+            findings.fail(f"With size={BATCH}, the draws of {first.title} have the shape {shape}.")
+            return
         extremes = [trial for trial in subject.trials if trial.extreme and _resolved(trial.exact)]
         for trial in [first, *extremes]:
             with findings.attempt(f"Drawing from {trial.title}", loud=trial.extreme):

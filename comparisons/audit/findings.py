@@ -95,4 +95,9 @@ def record_of(name: str, checks: dict[str, Findings]) -> Record:
 
 
 def not_covered(name: str, why: str) -> Record:
-    return Record(case=name, sampler=AUDIT, verdict=Verdict.INCONCLUSIVE, reasons=[f"Not covered: {why}."])
+    return Record(
+        case=name,
+        sampler=AUDIT,
+        verdict=Verdict.INCONCLUSIVE,
+        reasons=[f"Not covered: {why}{'.' * (not why.endswith('?'))}"],
+    )

@@ -19,7 +19,7 @@ from truepost.comparisons.audit.subjects import Subject, call_text
 from truepost.comparisons.records import Record, Verdict
 from truepost.comparisons.running.sampling import quietly
 from truepost.models.audited.functions import model_of
-from truepost.models.audited.own import own_distribution
+from truepost.models.audited.own import own_distribution, transform_of
 from truepost.models.own.joint import joint_density
 
 # The solver's probabilities are good to 1e-6 of their square root.
@@ -28,23 +28,38 @@ _NO_TWIN = (
     "With no twin, its parts were held against its own density, at these parameters alone. That can't tell whether it "
     "is the density that you meant."
 )
+_ATOMS = "its draws repeat a value, which no density does. Are they clipped, or is it discrete and lacks dtype='int64'?"
+_UNSEEN = "A transform that a model gives this variable was not tried. For that, audit it inside `with model:`."
 
 
 def audit_variable(given: Any, values: Sequence[Any], named: Mapping[str, Any], seed: int) -> Record:
     with quietly():
         name, build, setting = own_distribution(given, values, named)
+        transform = transform_of(given, build({}))
+        # Only a constraint is part of the distribution. Any other transform is under test.
+        constraint = transform if build({}).ndim else None
         try:
-            exact = _twin_of(AutomaticPosterior(joint_density(model_of([(build({}), None, None)]))))
+            exact = _twin_of(AutomaticPosterior(joint_density(model_of([(build({}), constraint, None)]))))
         except ImproperPosteriorError:
             reason = f"density: {call_text(name, setting)} does not integrate to 1, but to infinity."
             return replace(not_covered(name, ""), verdict=Verdict.FAIL, reasons=[reason])
         except NotImplementedError:
             return not_covered(name, "it has no logp to hold anything against")
         except (ReachError, AccuracyError) as refusal:
+            if "point mass" in refusal.args[0]:
+                return not_covered(name, _ATOMS)
             return not_covered(name, f"its density could not be integrated. {refusal.args[0].rstrip('.')}")
-    subject = Subject(lambda own: call_text(name, own), build, lambda own: exact, [setting], least_tail=_LEAST_TAIL)
+    subject = Subject(
+        lambda own: call_text(name, own),
+        build,
+        lambda own: exact,
+        [setting],
+        least_tail=_LEAST_TAIL,
+        transform=lambda: transform,
+    )
+    unseen = transform is None and bool(getattr(given, "owner", None) and given.name)
     record = audited(name, lambda judge: check_distribution([subject], judge), seed, 1)
-    return replace(record, notes=[*record.notes, _NO_TWIN])
+    return replace(record, notes=[*record.notes, _NO_TWIN, *[_UNSEEN] * unseen])
 
 
 def _twin_of(posterior: AutomaticPosterior) -> Joint:

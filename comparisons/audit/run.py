@@ -15,7 +15,7 @@ from truepost.comparisons.audit.findings import Findings, not_covered, record_of
 from truepost.comparisons.audit.gradient import check_gradient
 from truepost.comparisons.audit.subjects import BOUNDED, Subject, subjects_of, uses_of, with_bounds
 from truepost.comparisons.audit.transform import check_transform
-from truepost.comparisons.audit.values import check_constants, check_method, check_vectors, example_of
+from truepost.comparisons.audit.values import check_batch, check_constants, check_method, check_vectors, example_of
 from truepost.comparisons.records import CHECKS, Record
 from truepost.comparisons.running.sampling import quietly
 from truepost.models.audited import targets
@@ -58,7 +58,7 @@ def check_distribution(subjects: Sequence[Subject], judge: Judge) -> Checks:
     proper = first.scalar is None or first.scalar.proper
     for subject in subjects:
         main = subject is subjects[0]
-        _density(subject, checks["density"], checks["gradient"])
+        _density(subject, checks["density"], checks["gradient"], in_a_batch=main)
         check_constants(subject, checks["density"])
         check_vectors(subject, "logp", checks["density"])
         for method in ("logcdf", "icdf") if first.scalar and proper else ():
@@ -90,10 +90,12 @@ def _why_not(check: str, checks: Checks, proper: bool, scalar: bool) -> str:
     return "PyMC has no logcdf of it" if check in ("truncated", "censored") and checks["logcdf"].absent else ""
 
 
-def _density(subject: Subject, density: Findings, gradient: Findings) -> None:
+def _density(subject: Subject, density: Findings, gradient: Findings, in_a_batch: bool = False) -> None:
     with density.attempt(f"logp of {subject.trials[0].title}"):
         function = Method(subject.build, "logp", example_of(subject.trials[0], "logp"), slopes=True)
         check_method(subject, "logp", density, function)
+        if in_a_batch:
+            check_batch(subject, function, density)
         check_gradient(subject, function, gradient)
 
 

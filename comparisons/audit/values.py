@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ type Evaluate = Callable[[Array], Array]
 _NOTABLE = 0.01
 # Quantiles only make draws, and the longest run would not meet a mass as small as this.
 _UNMET_MASS = 1e-8
+_BATCH = 2, 3
 
 
 def example_of(trial: Trial, method: str) -> dict[str, Any]:
@@ -71,6 +73,29 @@ def check_vectors(subject: Subject, method: str, findings: Findings) -> None:
     for at, trial in enumerate(trials if function else []):
         with findings.attempt(f"{method} of {trial.title} in a vector"):
             check(trial, lambda points, at=at: entry(at, points), inside_only=True)
+
+
+def check_batch(subject: Subject, single: Method, findings: Findings) -> None:
+    """Many values under one setting, as observed data are."""
+    first = subject.trials[0]
+    values = first.points.values[np.linspace(0, len(first.points.values) // 2, math.prod(_BATCH)).astype(int)]
+    example = example_of(first, "logp")
+    batch = values.reshape(*_BATCH, *values.shape[1:]).astype(example[VALUE].dtype)
+    with findings.attempt(f"logp of {first.title} at an array of values", loud=True):
+        together = example | {VALUE: batch}
+        found = Method(partial(subject.build, size=_BATCH), "logp", together)(together)[0]
+        # Against its own single values, so that a fault in those is not counted again.
+        right = np.array([single(example | {VALUE: own})[0].sum() for own in values])
+        findings.tested += len(values)
+        # Only the sum moves a posterior, but terms that there are must be in their places.
+        one, other = (
+            (found.ravel(), right) if found.shape == _BATCH else (found.sum(keepdims=True), right.sum(keepdims=True))
+        )
+        if not np.allclose(one, other, rtol=0, atol=BULK_ERROR, equal_nan=True):
+            findings.fail(
+                f"For {first.title}, logp of the array {text(batch)} is {text(found.round(4))}, but one at a time "
+                f"its values get {text(right.reshape(_BATCH).round(4))}."
+            )
 
 
 class _Comparison:

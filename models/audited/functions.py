@@ -93,7 +93,7 @@ class Transformed:
         }
         model = model_of([(variable := build(self._arguments, **size), transform, None)])
         if (used := model.rvs_to_transforms[variable]) is None:
-            raise NotApplicable("it has no transform")
+            raise NotApplicable("it has no default transform")
         self.name, free, value = type(used).__name__, model.rvs_to_values[variable], variable.type()
         arguments = variable.owner.inputs
         with_and_without = [model.logp(jacobian=True), model.logp(jacobian=False)]

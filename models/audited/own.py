@@ -5,13 +5,16 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions import transforms
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.abstract import MeasurableOp
 from pytensor.graph import Constant, clone_replace, graph_inputs
 
 from truepost.cases.errors import InputError
 from truepost.models.audited.distributions import Build
+from truepost.models.objects import draws_of
 
 _ADVICE = (
     "Give the name of one of PyMC's distributions, a variable such as pm.CustomDist.dist(...), or a function that "
@@ -47,8 +50,21 @@ def own_distribution(given: Any, values: Sequence[Any], named: Mapping[str, Any]
         if np.asarray(own).dtype.kind in "iuf" and not isinstance(own, tuple):
             with suppress(Exception):
                 build({key: pt.tensor(shape=np.shape(own), dtype="float64")})
+                draws_of(build({key: pt.as_tensor(np.asarray(own, float))}), 1)
                 setting[key] = np.asarray(own, float)[()]
     return name, build, setting
+
+
+def transform_of(given: Any, variable: Any) -> Any:
+    """The one that the current model gives it, or that its draws need. None leaves it PyMC's default."""
+    if (model := pm.Model.get_context(error_if_none=False)) and given in model.free_RVs:
+        return model.rvs_to_transforms[given]
+    if variable.ndim != 1 or not variable.dtype.startswith("float") or not (draws := draws_of(variable, 20)).size:
+        return None
+    if np.allclose(draws.sum(axis=-1), 1, rtol=0, atol=1e-6) and draws.min() >= 0:
+        return transforms.simplex
+    zero_sum = np.abs(draws.sum(axis=-1)).max() < 1e-6 * np.abs(draws).max()
+    return transforms.ZeroSumTransform([-1]) if zero_sum else None
 
 
 def _checked(variable: Any) -> Any:

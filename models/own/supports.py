@@ -78,19 +78,20 @@ def _is_default(variable: Any, steps: list[Any]) -> bool:
 def _refuse_point_masses(model: pm.Model, variable: Any, draws: Array) -> None:
     parts = ancestors([variable], blockers=[own for own in model.basic_RVs if own is not variable])
     ops = [own.owner.op for own in parts if own.owner and (own is variable or own not in model.basic_RVs)]
-    if any(isinstance(op, pm.Censored | pm.DiracDelta) or "Hurdle" in type(op).__name__ for op in ops) or _repeats(
+    if any(isinstance(op, pm.Censored | pm.DiracDelta) or "Hurdle" in type(op).__name__ for op in ops) or has_atom(
         draws
     ):
         raise ReachError(f"the continuous parameter {variable.name} has a point mass, which has no density")
 
 
-def _repeats(draws: Array) -> bool:
-    """Whether one value stands out among the first entry's, other than by underflow, which has close neighbours."""
+def has_atom(draws: Array) -> bool:
+    """Whether one value stands out among the first entry's, other than by rounding, which has close neighbours."""
     values, counts = np.unique(draws[1:].reshape(len(draws) - 1, -1)[:, 0], return_counts=True)
     atom = values[np.argmax(counts)]
-    alone = np.count_nonzero(np.abs(values - atom) <= 1e-9 * abs(atom) + 1e-30) == 1
+    alone = np.count_nonzero(np.abs(values - atom) <= 3e-7 * abs(atom) + 1e-30) == 1
+    # Draws may have been reused, all equally often.
     return bool(
-        len(values) > 2 and counts.max() > 4 * np.median(counts) and alone and np.isfinite(atom) and abs(atom) < 1e100
+        len(values) > 2 and counts.max() > 4 * counts.min() and alone and np.isfinite(atom) and abs(atom) < 1e100
     )
 
 

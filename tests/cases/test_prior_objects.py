@@ -6,7 +6,9 @@ from itertools import pairwise
 import cloudpickle
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
+from pytensor.compile.ops import wrap_py
 from scipy import integrate, stats
 from support import density_of
 
@@ -216,3 +218,39 @@ def test_workers_and_resume(tmp_path):
     assert "SkewNormal(4, 40, 10)" in (tmp_path / "report.html").read_text()
     again = tp.run(cases(), out=tmp_path, seed=1, resume=True)
     assert [own.seconds for own in again] == [own.seconds for own in first]
+
+
+def mean_under(prior, shift=0.0):
+    rows = np.array([4.2, 5.1, 3.9, 6.0, 5.5, 2.8, 7.1, 4.4]) + shift
+    return tp.exact(tp.Case(rows, {"mu": prior, "sigma": 2}))["mu"].mean()
+
+
+@pytest.mark.parametrize("atoms", [lambda x: pt.clip(x, 5, np.inf), pt.round], ids=["clipped", "rounded"])
+def test_a_prior_whose_draws_show_a_point_mass_is_refused(atoms):
+    with pytest.raises(tp.PriorError, match="point mass"):
+        mean_under(atoms(pm.Normal.dist(5, 1)))
+
+
+@pytest.mark.slow
+def test_black_box_priors_are_told_apart():
+    def prior(centre):
+        op = wrap_py([pt.dscalar], [pt.dscalar])(lambda x: np.asarray(stats.norm.logpdf(x, centre)))
+        return pm.CustomDist.dist(logp=lambda x: op(x))
+
+    # The data's mean is 4.875, with a precision of 2.
+    assert [mean_under(prior(centre)) for centre in (4, 6)] == pytest.approx([13.75 / 3, 15.75 / 3], abs=1e-6)
+    assert str(tp.Case([1], {"mu": prior(4), "sigma": 1}).prior) != str(
+        tp.Case([1], {"mu": prior(6), "sigma": 1}).prior
+    )
+
+
+def test_a_narrow_prior_far_from_zero_is_found_from_its_draws():
+    prior = pm.CustomDist.dist(dist=lambda size: -101 + 0.5 * pm.Uniform.dist(0, 1, size=size))
+    exact = stats.truncnorm(*(np.array([-101, -100.5]) + 100.125) * 2**0.5, -100.125, 0.5**0.5).mean()
+    assert mean_under(prior, -105) == pytest.approx(exact, abs=1e-6)
+
+
+def test_mass_that_the_search_lacks_is_not_normalised_away():
+    half = pm.CustomDist.dist(logp=lambda x: pm.logp(pm.Normal.dist(5, 2), x) - np.log(2))
+    with pytest.raises(tp.PriorError, match=r"Only 0\.5 of the mass"):
+        mean_under(half)

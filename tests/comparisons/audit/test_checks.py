@@ -116,3 +116,39 @@ def test_real_faults_are_found_and_are_real():
     assert icar.checks["density"].verdict == ex_gaussian.checks["density"].verdict == "fail"
     exact = special.log_ndtr(2 - 25) - 2 / 0.04 + 25**2 / 2 - np.log(0.04)
     assert abs(pm.logp(pm.ExGaussian.dist(0, 1, nu=0.04), 2.0).eval() - exact) > 0.05
+
+
+@pytest.mark.slow
+def test_a_log_density_that_sums_over_the_data_wrongly_fails():
+    def normal(mu):
+        def logp(x, mu):
+            return -pt.sum((x - mu) ** 2) / 2 - np.log(2 * np.pi) / 2
+
+        return pm.CustomDist.dist(mu, logp=logp, random=lambda mu, rng, size: rng.normal(mu, 1, size))
+
+    assert "one at a time" in tp.audit(normal, mu=1.0, seed=1)[0].checks["density"].detail
+
+
+@pytest.mark.slow
+def test_a_whole_number_and_a_simplex_of_a_user_s_own():
+    def binomial(n, p):
+        def logp(x, n, p):
+            return pm.logp(pm.Binomial.dist(n, p), x)
+
+        return pm.CustomDist.dist(
+            n, p, logp=logp, random=lambda n, p, rng, size: rng.binomial(n, p, size), dtype="int64"
+        )
+
+    def shares(a):
+        return pm.CustomDist.dist(a, dist=lambda a, size: pm.Dirichlet.dist(a, size=size), signature="(n)->(n)")
+
+    for result in tp.audit(binomial, n=10, p=0.3, seed=1), tp.audit(shares, a=np.array([2.0, 3, 4]), seed=1):
+        assert result.verdict == "pass", result
+
+
+@pytest.mark.slow
+def test_the_transform_that_a_model_gives_a_variable_is_tried():
+    with pm.Model():
+        x = pm.Exponential("x", 0.5, default_transform=pm.distributions.transforms.logodds)
+        assert tp.audit(x, seed=1)[0].checks["transform"].verdict == "fail"
+    assert "was not tried" in tp.audit(x, seed=1)[0].notes[-1]
