@@ -43,7 +43,7 @@ _FOR_A_SAMPLER = _ADVICE | {
     "frozen": "Check that every coordinate is updated, and that proposals are ever accepted.",
     "stall": "Chains stall where the step is too large for the local curvature. Try a smaller or a varying step.",
     "tail": "Samplers miss tails where the curvature changes. Try a smaller step, or one that varies.",
-    "chain": "Compare that chain's start, tuning and seed with the others', and look for a second mode.",
+    "chain": "Compare how those chains are started, tuned and moved with the others, and look for a second mode.",
     "copied": "Give each chain its own seed, or split the key for each chain.",
     "unmixed": "Run the chains for longer, or tune the sampler.",
 }

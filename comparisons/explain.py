@@ -7,6 +7,7 @@ import numpy as np
 from truepost.analytic.distributions.hdi import scan, valleys
 from truepost.cases.validation import Array
 from truepost.comparisons.checks.validity import Finding
+from truepost.comparisons.draws.chains import chain_names
 from truepost.comparisons.patterns import log_density, shared_by_all
 from truepost.comparisons.phrases import percent, told_apart, two_digits
 from truepost.comparisons.records import ParameterSummary
@@ -237,10 +238,10 @@ def _window(tests: Tests, chains: int) -> list[Finding]:
         failed, key=lambda own: (own[0].kind is StatisticKind.LOCATION, own[1].deviation)
     )
     (start, stop), whose = window.span, "each chain" if chains > 1 else "the chain"
-    whose = whose if window.chain is None else f"chain {window.chain + 1}"
+    whose = chain_names(np.array(window.chains)) if window.chains else whose
     count = "draw" if stop - start == 1 else f"{stop - start:,} draws"
     if stop - start == window.length:
-        kind, place = "chain", whose if window.chain is not None else "most of the draws"
+        kind, place = "chain", whose if window.chains else "most of the draws"
     elif start == 0:
         kind, place = "warm-up", f"the first {count} of {whose}"
     else:

@@ -15,7 +15,7 @@ CHAINS = 8
 target = tp.target("tapwater", backend="jax")
 
 
-def check(name, seed, draws=10_000):
+def check(name, seed, draws=100_000):
     kernel = getattr(infer, name)(potential_fn=lambda point: -target.log_density(point))
     mcmc = infer.MCMC(
         kernel, num_warmup=1000, num_samples=draws, num_chains=CHAINS, chain_method="vectorized", progress_bar=False

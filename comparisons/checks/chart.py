@@ -4,7 +4,8 @@ The way back is Newton's method, and the Jacobian is numerical. So nothing is ta
 model but its log density and its variables, and any parameterisation will do.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
@@ -15,6 +16,7 @@ from truepost.analytic.core import PosteriorCore
 from truepost.cases.parameters import Domain, trailing
 from truepost.cases.validation import Array
 from truepost.comparisons.draws.matching import place_parameters
+from truepost.comparisons.draws.naming import Place
 
 MAX_NEWTON_STEPS = 40
 _VALUES_AT_ONCE, _SMALL = 2_000_000, 64
@@ -43,7 +45,7 @@ class Chart:
 
     def __init__(self, model: Model, posterior: PosteriorCore, names: Mapping[str, str]) -> None:
         self.model, self.posterior, self.labels = model, posterior, posterior.labels
-        self.places = place_parameters(model.labelled(model.start()[None]), posterior, names)
+        self._gathered = _by_variable(place_parameters(model.labelled(model.start()[None]), posterior, names).values())
         self.integers = np.array([posterior[label].discrete for label in self.labels])
         self.angles = np.array([posterior.entries[label][0].domain is Domain.CIRCULAR for label in self.labels])
         self.single = model.epsilon > 1e-10
@@ -62,14 +64,12 @@ class Chart:
             for size, own in zip((len(self.labels), model.dimension), self._same, strict=True)
         ]
 
-    def columns(self, points: Array) -> dict[str, Array]:
-        variables = self.model.variables(points)
-        return {
-            label: variables[own.variable][trailing(*own.at)] ** (1 / own.power) for label, own in self.places.items()
-        }
-
     def values(self, points: Array) -> Array:
-        return self.stacked(self.columns(points))
+        variables, found = self.model.variables(points), np.empty((len(points), len(self.labels)))
+        for (name, power), (columns, index) in self._gathered.items():
+            own = variables[name][trailing(*index)].reshape(len(points), -1)
+            found[:, columns] = own if power == 1 else own ** (1 / power)
+        return found
 
     def stacked(self, columns: Mapping[str, Array]) -> Array:
         return np.column_stack([np.ravel(columns[label]) for label in self.labels])
@@ -144,6 +144,14 @@ class Chart:
         bounded = np.isfinite([self.low, self.high]) & ~self.integers & ~self.angles
         logs = np.where(bounded[0], np.log(values - self.low), 0) - np.where(bounded[1], np.log(self.high - values), 0)
         return np.asarray(np.where(bounded.any(axis=0), logs, values / self.units))
+
+
+def _by_variable(places: Iterable[Place]) -> dict[tuple[str, float], tuple[Array, tuple[Any, ...]]]:
+    """For each variable and power, the columns that it fills, and the index that takes them all at once."""
+    groups = defaultdict(list)
+    for column, own in enumerate(places):
+        groups[own.variable, own.power].append((column, *own.at))
+    return {key: ((table := np.transpose(rows))[0], tuple(table[1:])) for key, rows in groups.items()}
 
 
 def _solved(matrices: Array, columns: Array) -> Array:

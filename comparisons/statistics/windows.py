@@ -35,6 +35,8 @@ _ALLOWANCE = 1.25
 _MIN_EFFECTIVE, _MAX_SLOWNESS = 10, 30
 # One of many chains that are shorter than this holds too little to be told from the rest.
 _MIN_LONG = 150
+# In standard errors. It only picks the chains to name.
+_CLEARLY_OFF = 4
 
 
 def _standardised(by_bin: Array) -> Array:
@@ -51,8 +53,8 @@ _LOCATION_AND_SPREAD = np.stack([_standardised(_RANKS), _standardised(np.abs(_RA
 class Window:
     """The part of the draws in which one score is furthest from both the exact answer and the rest."""
 
-    chain: int | None
-    """None for a stretch of every chain."""
+    chains: tuple[int, ...]
+    """Empty for a stretch of every chain."""
     span: tuple[int, int]
     """From and to, in the draws of a chain of this `length`."""
     length: int
@@ -113,12 +115,17 @@ def worst_window(bins: Array, values: Array, chains: Chains) -> Window:
     folded = int(p_values[1] < p_values[0] and furthest[1] > 1.5 * furthest[0])
     chain, span = np.unravel_index(np.argmax(deviations[folded]), sizes.shape)
     rows = np.arange(chains.count) if chain == chains.count else np.array([chain])
+    if span == 0:
+        # Several whole chains may be off in the same way.
+        signed = deviations[folded, :-1, 0] * np.sign(sums[folded, :-1, 0] * sums[folded, chain, 0])
+        alike = np.flatnonzero(signed > max(signed.max() / 2, _CLEARLY_OFF))
+        rows = alike if alike.size else rows
     length = int(chains.lengths[rows].max())
     shares = _sharpened(SPANS[span], totals[folded], chains, rows)
     inside = np.concatenate([np.arange(*cuts) for cuts in chains.cuts(shares)[rows]])
     decisive = int(np.argmin(p_values))
     return Window(
-        chain=None if chain == chains.count or chains.count == 1 else int(chain),
+        chains=tuple(rows.tolist()) if len(rows) < chains.count else (),
         span=(round(length * shares[0]), round(length * shares[1])),
         length=length,
         deviation=float(furthest[decisive]),
@@ -147,7 +154,7 @@ def _worst_stretch(series: Array, bins: Array, values: Array, chains: Chains) ->
     span = slice(starts[at := np.argmax(deviations[folded])], stops[at])
     inside = chains.padded(np.arange(chains.size), 0)[:, span][chains.drawn[:, span]].astype(int)
     return Window(
-        chain=None,
+        chains=(),
         span=(int(span.start), int(span.stop)),
         length=length,
         deviation=float(deviations.max()),

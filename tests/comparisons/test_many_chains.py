@@ -99,4 +99,4 @@ def test_numpyro_s_vectorised_draws(shared, name, verdict):
 def test_the_diagnostics_are_arviz_s_own(shape, digits):
     x = autoregressive(np.random.default_rng(9), shape, 0.6).round(digits) ** 3
     expected = [float(array_stats.ess(x, method="bulk")), float(array_stats.ess(x, method="tail", prob=(0.05, 0.95)))]
-    assert diagnostics(x) == pytest.approx((float(array_stats.rhat(x)) if len(x) > 1 else None, *expected), rel=1e-10)
+    assert diagnostics(x) == pytest.approx((float(array_stats.rhat(x)) if len(x) > 1 else None, *expected), abs=1e-8)

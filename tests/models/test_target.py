@@ -58,4 +58,4 @@ def test_the_blackjax_example():
 
 @pytest.mark.parametrize("kernel", ["AIES", pytest.param("NUTS", marks=pytest.mark.slow)])
 def test_the_numpyro_example(kernel):
-    assert runpy.run_path(str(EXAMPLES / "numpyro_target.py"))["check"](kernel, seed=1).verdict == "pass"
+    assert runpy.run_path(str(EXAMPLES / "numpyro_target.py"))["check"](kernel, seed=1, draws=10_000).verdict == "pass"
