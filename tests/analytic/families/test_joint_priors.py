@@ -19,8 +19,8 @@ Y = np.array([1.2, 4.9, 2.4, 3.3, 1.9, 4.3])
 SCHOOLS = tp.Estimates([28, 8, -3, 7], [15, 10, 16, 11])
 slow = pytest.mark.slow
 # The arguments that the manual says must be numbers.
-FIXED = {"Kumaraswamy": "a b", "PolyaGamma": "h z", "Rice": "nu b sigma", "VonMises": "mu kappa", "SkewNormal": "alpha"}
-FIXED |= {"SkewStudentT": "a b", "ExGaussian": "sigma nu", "AsymmetricLaplace": "q"}
+FIXED = {"PolyaGamma": "h z", "Rice": "nu b sigma", "VonMises": "mu kappa", "SkewNormal": "alpha"}
+FIXED |= {"Wald": "mu lam phi alpha", "ExGaussian": "sigma nu"}
 
 
 def rule(*edges, panels=24):

@@ -58,7 +58,7 @@ def test_density_is_the_textbook_s(name, extreme):
     for setting, exact in settings(name, extreme):
         points = exact.univariate.from_score(np.array([-5.0, -2, 0.1, 2, 5]))
         points = points[(points != 1) & (points != 0)]
-        with mp.workdps(50):
+        with mp.workdps(160 if extreme else 50):
             numbers = {key: mp.mpf(float(own)) for key, own in setting.items()}
             expected = [float(mp.log(DENSITIES[name](mp.mpf(x), **numbers))) for x in points]
         np.testing.assert_allclose(exact.logpdf(points), expected, atol=3e-7, err_msg=str(setting))
@@ -66,6 +66,7 @@ def test_density_is_the_textbook_s(name, extreme):
 
 @pytest.mark.parametrize("extreme", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", [own for own in DENSITIES if own not in ("DiscreteWeibull", "PolyaGamma")])
+@np.errstate(divide="ignore", over="ignore", invalid="ignore")
 def test_both_tails_are_integrals_of_the_density(name, extreme):
     nodes, weights = special.roots_legendre(12)
     for setting, exact in settings(name, extreme):
@@ -73,7 +74,7 @@ def test_both_tails_are_integrals_of_the_density(name, extreme):
         edges = one.from_score(scores)
         half, middle = np.diff(edges) / 2, (edges[1:] + edges[:-1]) / 2
         # Not where doubles can't resolve a step, nor at a kink or where one spans decades.
-        usable = (half > 1e-7 * np.abs(middle)) & (np.abs(np.diff(np.log(half), append=np.log(half[-1]))) < 1)
+        usable = (half > 1e-7 * np.abs(middle)) & (np.abs(np.diff(np.log(half), append=np.inf)) < 1)
         usable &= (np.abs(middle - setting.get("mu", 0)) > half) | (name != "AsymmetricLaplace")
         usable &= (half < 0.5) | (name != "VonMises")
         masses = np.exp(one.logpdf(middle[:, None] + half[:, None] * nodes)) @ weights * half
