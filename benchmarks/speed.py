@@ -127,6 +127,22 @@ def checking(_):
     yield "`truepost report` of that", seconds(command(*TRUEPOST, "report", "truepost-out"), 2), "The same", theirs
 
 
+def for_samplers(_):
+    for name, shape in (("gaussian-1000", (4, 1000)), ("funnel", (2048, 16)), ("tapwater", (65_536, 8))):
+        tree = az.from_dict({"posterior": tp.exact(name).sample(shape, seed=1)})
+        ours, theirs = seconds(lambda: tp.check(tree, name), 1), seconds(lambda: az.summary(tree), 1)  # noqa: B023
+        yield f"`tp.check`, {name}, {shape[0]:,} × {shape[1]:,}", ours, "`az.summary`", theirs
+    target, points = tp.target("funnel"), RNG.normal(size=(10_000, 10))
+    function = tp.pymc_model("funnel").compile_logp()
+    theirs = seconds(lambda: [function({"v": point[0], "x": point[1:]}) for point in points])
+    yield (
+        "`log_density` of the funnel at 10,000 points",
+        seconds(lambda: target.log_density(points)),
+        "A loop over `compile_logp`",
+        theirs,
+    )
+
+
 def start_up(_):
     for arguments, code in ((["exact", "tapwater"], "import pandas, scipy.stats"), (["--help"], "import numpy")):
         ours, theirs = seconds(command(*TRUEPOST, *arguments), 7), seconds(python(code), 7)
@@ -200,7 +216,17 @@ def main():
     print("| Work | Time | Baseline | Its time | Times faster |\n|---|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for part in (founding_cases, many_rows, second_fit, checking, start_up, quadrature, calibration, suites):
+        for part in (
+            founding_cases,
+            many_rows,
+            second_fit,
+            checking,
+            for_samplers,
+            start_up,
+            quadrature,
+            calibration,
+            suites,
+        ):
             for title, ours, other, theirs in part(baseline) if arguments.only in part.__name__ else ():
                 against = f"{other} | {theirs:.3g} s | {theirs / ours:.3g}" if theirs else " | | "
                 print(f"| {title} | {ours:.3g} s | {against} |", flush=True)

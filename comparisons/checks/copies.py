@@ -57,7 +57,7 @@ def _moves(values: Array, chain_of: Array, with_waits: bool) -> tuple[Array, Arr
 
 def identical_chains(draws: Draws, continuous: Collection[str]) -> list[Finding]:
     """Chains that move, and are equal throughout. This finds copies among chains too short for the other checks."""
-    if not continuous or draws.independent_runs:
+    if not continuous:
         return []
     chains, hashes = draws.chains, _hashed([draws.columns[label].view(np.uint64) for label in continuous])
     moved = np.append(False, hashes[1:] != hashes[:-1])

@@ -82,7 +82,9 @@ def examine(draws: Draws, reference: Reference) -> BatchSummary:
     counted = pooled_statistics(errors := Errors(draws, nested), scores, reference)
     found = found or _impossible(counted.visits, draws.size, coarse, reference)
     # Coarsely rounded chains meet by chance, so only their longer shared stretches show a copy.
-    in_step = [] if coarse or not continuous else copies.chains_in_step(draws.chains.rectangle(scores.smooth))
+    # So do runs that are sorted, as nested sampling's are.
+    by_chance = coarse or draws.independent_runs or not continuous
+    in_step = [] if by_chance else copies.chains_in_step(draws.chains.rectangle(scores.smooth))
     stalled = [] if draws.independent_runs else validity.stalls(draws, scores.bins, reference, coarse)
     twins = [] if coarse or stalled or in_step else copies.identical_chains(draws, continuous)
     found = (stalled or in_step or twins or copies.shared_stretches(draws, continuous)) + found

@@ -114,3 +114,9 @@ def test_dynesty_s_output_needs_several_runs_and_then_shows_a_wrong_likelihood()
     assert tp.check(right, CASE).verdict == "pass"
     assert "one run" in tp.check({name: own[0] for name, own in right.items()}, CASE).reasons[0]
     assert tp.check(runs(1.15, 20), CASE).verdict == "fail"
+
+
+def test_sorted_runs_are_no_copies_but_equal_ones_are():
+    runs = np.sort(np.random.default_rng(7).normal(size=(20, 3000)))
+    assert tp.check({"mu": runs}, CASE, independent_runs=True).verdict == "pass"
+    assert "identical" in tp.check({"mu": runs[[0, *range(20)]]}, CASE, independent_runs=True).reasons[0]
