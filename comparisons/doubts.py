@@ -158,8 +158,9 @@ def _not_mixed(batch: BatchSummary, parameters: dict[str, ParameterSummary]) -> 
         reason = f"The chains have not forgotten their starts: nested R-hat is {r_hat:.3g} for {label}."
         return Doubt(reason, "Warm up for longer.") if r_hat > MAX_NESTED_R_HAT else None
     r_hat, label = max((parameter.r_hat or 0, label) for label, parameter in parameters.items())
-    # The spread between many chains is their error, whether or not each has mixed.
-    if not chains.many and r_hat**2 - 1 > (MAX_R_HAT**2 - 1) * max(chains.count / _USUAL_CHAINS, 1):
+    # The spread between runs or many chains is their error, whether or not each has mixed.
+    between = chains.many or batch.kept.independent_runs
+    if not between and r_hat**2 - 1 > (MAX_R_HAT**2 - 1) * max(chains.count / _USUAL_CHAINS, 1):
         return Doubt(f"The chains have not mixed: R-hat is {r_hat:.3g} for {label}.", advice)
     return None
 

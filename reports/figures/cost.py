@@ -14,7 +14,7 @@ from truepost.reports.figures.canvas import COLOURS, DASHES, GREY, short, styled
 MAX_CASES = 12
 CAPTION = (
     "The largest squared standardised error of a typical chain, as it runs. Good: a line that keeps falling, past the "
-    "dotted mark of low error; further left is cheaper. Bad: one that levels off, which is bias."
+    "dotted mark of low error; further left is cheaper. Bad: one that levels off, from bias or a region not yet visited."
 )
 
 
@@ -44,5 +44,8 @@ def figures(records: Sequence[Record]) -> dict[str, Figure]:
                     # The usual labels are formulas, which the style turns off.
                     axis.set(major_locator=LogLocator(numticks=5), minor_formatter=NullFormatter())
                     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-                axes.legend(loc="lower left")
+                # Room for the last tick's label, and for the legend.
+                axes.margins(x=0.09)
+                axes.set_ylim(top=axes.get_ylim()[1] * 2 ** len(lines[case]))
+                axes.legend(loc="upper right")
     return found

@@ -116,3 +116,17 @@ def test_junit_and_markdown_keep_names_as_text(run):
     assert "<script>" not in summary
     rows = [line.replace("\\|", "") for line in summary.splitlines() if line.startswith("|")]
     assert {row.count("|") for row in rows} == {7}
+
+
+def test_a_run_of_several_samplers_shows_error_against_cost(tmp_path):
+    def timed(name, gradients):
+        result = tp.check(tp.exact("binomial").sample((4, 500), seed=1), "binomial", gradients=gradients)
+        result.record = replace(result.record, sampler=name, sampling_seconds=2.0)
+        return result
+
+    results = [timed("with", 4), timed("without", None)]
+    run = Run(verdict=results[0].verdict, results=[own.record for own in results])
+    saved = tp.Results(run, results).saved(tmp_path)
+    page, rate = (tmp_path / "report.html").read_text(encoding="utf-8"), results[0].efficiency.real_ess / 8000
+    assert all(f"Error against {unit}: binomial" in page for unit in ("gradients", "seconds"))
+    assert all(f"{rate:.2g}" in text and "Gradients to low error" in text for text in (page, repr(saved)))
