@@ -4,6 +4,7 @@ _WRONG_TARGET = (
     "Check that the model has the same prior and data as the case: rates against scales, sds against "
     "precisions, and the Jacobian of each transform. If it has, suspect the sampler."
 )
+CHECK_WEIGHTS = "Check that each weight is the target's density over the proposal's, with any Jacobian."
 _WRONG_KERNEL = (
     "Check the acceptance ratio and the proposal's Hastings correction, and that adaptation stops after warm-up. A"
     " sampler with no Metropolis step is biased by its step size."

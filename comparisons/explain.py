@@ -13,7 +13,7 @@ from truepost.comparisons.phrases import percent, told_apart, two_digits
 from truepost.comparisons.records import ParameterSummary
 from truepost.comparisons.statistics.batch import BatchSummary
 from truepost.comparisons.statistics.reference import EDGE_PROBABILITIES, BinnedMarginal, Reference
-from truepost.comparisons.statistics.series import DIRECTIONS, Statistic, StatisticKind
+from truepost.comparisons.statistics.series import DIRECTIONS, FOUND, Statistic, StatisticKind
 from truepost.comparisons.statistics.significance import Tests, variance_deviation
 
 # In draws that fail, an empty tail that should hold this many is worth naming, even if a stuck chain
@@ -259,7 +259,7 @@ def _window(tests: Tests, chains: int) -> list[Finding]:
 
 def _dependence(tests: Tests, level: float, whose: str) -> list[Finding]:
     pooled = tests.pooled
-    elsewhere = StatisticKind.LOCATION, StatisticKind.SPREAD, *DIRECTIONS["widest"], *DIRECTIONS["narrowest"]
+    elsewhere = StatisticKind.LOCATION, StatisticKind.SPREAD, *DIRECTIONS["widest"], *DIRECTIONS["narrowest"], *FOUND
     failed = np.setdiff1d(np.flatnonzero(tests.adjusted < level), pooled.where(*elsewhere))
     if not failed.size:
         return []
@@ -313,7 +313,8 @@ def _dependence(tests: Tests, level: float, whose: str) -> list[Finding]:
         case StatisticKind.NORM_SPREAD:
             ratio = math.sqrt(max(mean - means[Statistic(StatisticKind.NORM)] ** 2, 0))
             shell = ", as on a shell" if ratio < 1 else ""
-            detail = f"the draws' distance from the centre varies {ratio:.2g} times as much as it should{shell}"
+            times = f"{ratio:.2g}" if abs(ratio - 1) > 0.1 else f"{ratio:.3f}"
+            detail = f"the draws' distance from the centre varies {times} times as much as it should{shell}"
         case _:
             where = ("high", "low") if kind is StatisticKind.NORM_FUNNEL else ("far out", "central")
             detail = f"the others are too {wide} where {label} is {where[0]}, and too {narrow} where it is {where[1]}"

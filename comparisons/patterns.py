@@ -9,7 +9,7 @@ from truepost.comparisons.checks.validity import Finding
 from truepost.comparisons.phrases import percent, two_digits
 from truepost.comparisons.statistics.batch import BatchSummary
 from truepost.comparisons.statistics.reference import Reference
-from truepost.comparisons.statistics.series import DIRECTIONS, Statistic, StatisticKind
+from truepost.comparisons.statistics.series import DIRECTIONS, FOUND, Statistic, StatisticKind
 from truepost.comparisons.statistics.significance import Tests
 
 # In standard errors. These describe draws that have failed already, and decide no verdict.
@@ -22,7 +22,7 @@ _DENSITIES_COMPARED = 2000
 
 
 def shared_by_all(tests: Tests, reference: Reference) -> list[Finding]:
-    return _along_a_direction(tests) + _in_every_parameter(tests, reference)
+    return _along_a_direction(tests) or _in_every_parameter(tests, reference)
 
 
 def _in_every_parameter(tests: Tests, reference: Reference) -> list[Finding]:
@@ -41,8 +41,7 @@ def _in_every_parameter(tests: Tests, reference: Reference) -> list[Finding]:
         findings.append(Finding("location", f"Every parameter is about {two_digits(abs(common))} sd too {way}."))
     wrong = failed[pooled.where(StatisticKind.SPREAD, StatisticKind.NORM)].any()
     if wrong and (common := _common(logs / stretch, 1 / np.sqrt(2 * sizes[spread]) / stretch)):
-        way = "wide" if common > 0 else "narrow"
-        findings.append(Finding("spread", f"Every spread is about {percent(abs(math.expm1(common)))} too {way}."))
+        findings.append(Finding("spread", f"Every spread is about {_too(math.expm1(common))}."))
     return findings
 
 
@@ -58,24 +57,36 @@ def _common(errors: Array, noise: Array) -> float | None:
 
 
 def _along_a_direction(tests: Tests) -> list[Finding]:
-    """One that fails, and is not merely as wrong as the rest. If it alone fails, it is named in any case."""
-    pooled, findings = tests.pooled, []
+    """One that fails, and is not merely as wrong as the parameters are. If it alone fails, it is named in any case."""
+    pooled, failed, findings = tests.pooled, tests.adjusted < tests.level, []
+    shifts, spreads = (pooled.where(kind) for kind in (StatisticKind.LOCATION, StatisticKind.SPREAD))
+    directed = pooled.where(*DIRECTIONS["widest"], *DIRECTIONS["narrowest"], *FOUND)
+    # A wrong parameter moves any direction that it is part of.
+    worst = max(
+        np.abs(pooled.means[shifts][failed[shifts]]).max(initial=0),
+        np.abs(np.sqrt(pooled.means[spreads][failed[spreads]]) - 1).max(initial=0),
+    )
+    least = max(1.2 * worst, 2 * abs(math.sqrt(pooled.means[spreads].mean()) - 1)) * np.delete(failed, directed).any()
     for name, kinds in DIRECTIONS.items():
-        if (at := pooled.places.get(Statistic(kinds[0]))) is None:
+        if (at := pooled.places.get(Statistic(kinds[0]))) is None or not failed[at : at + 2].any():
             continue
-        (mean, square), (located, spread) = pooled.means[at : at + 2], tests.adjusted[at : at + 2]
-        sd = math.sqrt(max(square - mean**2, 1e-12))
-        others = np.delete(tests.adjusted, [at, at + 1]).min()
-        if min(located, spread) >= tests.level or (others < tests.level and min(located, spread) >= others):
-            continue
-        if located <= spread:
-            fault = f"{two_digits(abs(mean))} sd off"
-        else:
-            fault = f"{percent(abs(sd - 1))} too {'wide' if sd > 1 else 'narrow'}"
-        findings.append(
-            Finding("direction", f"The error lies along the {name} direction, where the draws are {fault}.")
-        )
+        mean, square = pooled.means[at : at + 2]
+        stretch = math.sqrt(max(square - mean**2, 0)) - 1
+        shifted = failed[at] and (abs(mean) > abs(stretch) or not failed[at + 1])
+        if abs(mean if shifted else stretch) > least:
+            fault = f"{two_digits(abs(mean))} sd off" if shifted else _too(stretch)
+            findings.append(
+                Finding("direction", f"The error lies along the {name} direction, where the draws are {fault}.")
+            )
+    for at in pooled.where(*FOUND) if not findings else ():
+        if failed[at] and abs(stretch := math.sqrt(pooled.means[at]) - 1) > least:
+            fault = f"the draws are at least {_too(stretch)} about the exact centre"
+            return [Finding("direction", f"The error lies along one direction, in which {fault}.")]
     return findings
+
+
+def _too(stretch: float) -> str:
+    return f"{percent(abs(stretch))} too {'wide' if stretch > 0 else 'narrow'}"
 
 
 def log_density(batch: BatchSummary, tests: Tests, reference: Reference) -> list[Finding]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from truepost.cases.errors import listed
 from truepost.cases.validation import Array
-from truepost.comparisons.advice import advice_for
+from truepost.comparisons.advice import CHECK_WEIGHTS, advice_for
 from truepost.comparisons.doubts import doubt, doubt_of_a_fail
 from truepost.comparisons.draws.draws import Draws
 from truepost.comparisons.explain import explain
@@ -46,6 +46,7 @@ def judge(batch: BatchSummary, reference: Reference, level: float = FALSE_ALARM_
     if batch.defects or (tests and tests.p_value < level):
         findings = explain(batch, tests, reference, parameters)
         verdict, advice = Verdict.FAIL, advice_for(cause := findings[0].kind, batch.kept.of_our_density)
+        advice = f"{CHECK_WEIGHTS} {advice}" if batch.kept.weights is not None else advice
         reasons = [finding.sentence for finding in findings]
         if tests and not batch.defects and (excuse := doubt_of_a_fail(batch, tests, reasons[0])):
             verdict, reasons, advice, tests = Verdict.INCONCLUSIVE, [excuse.reason], excuse.advice, excuse.tests

@@ -83,9 +83,11 @@ class Target:
 
     def _evaluated(self, function: "_Function", given: ArrayLike) -> list[Any]:
         if (points := self._checked(np.ascontiguousarray(given, dtype=float))).ndim == 1:
-            logp, *slopes = function.of_one(points)
-            return [float(logp), *slopes]
-        found = function.of_many(points.reshape(-1, self.dimension))
+            return function.at(points)
+        try:
+            found = function.of_many(rows := points.reshape(-1, self.dimension))
+        except IndexError:
+            found = map(np.array, zip(*map(function.at, rows), strict=True))
         return [own.reshape(points.shape[:-1] + own.shape[1:]) for own in found]
 
 
@@ -98,8 +100,16 @@ class _Function:
         if with_gradient:
             self._outputs.append(pt.grad(logp, self._point, disconnected_inputs="ignore"))
 
+    def at(self, point: Array) -> list[Any]:
+        try:
+            logp, *slopes = self._of_one(point)
+        except IndexError:
+            # An integer that is out of its range was used as an index.
+            logp, slopes = -np.inf, [np.zeros_like(point)] * (len(self._outputs) - 1)
+        return [float(logp), *slopes]
+
     @cached_property
-    def of_one(self) -> Any:
+    def _of_one(self) -> Any:
         return pm.compile([self._point], self._outputs)
 
     @cached_property

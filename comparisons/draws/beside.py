@@ -12,11 +12,14 @@ from truepost.cases.io.draws.names import GRADIENTS, counts_gradients
 from truepost.cases.io.draws.values import Variable, problem_of
 from truepost.cases.io.draws.weights import GIVEN
 from truepost.cases.validation import Array
+from truepost.comparisons.draws.chains import MANY_CHAINS
 
 _GIVEN_GRADIENTS = "n_gradients__"
-# Nested sampling's weights follow their order far more closely than this, and a Markov chain's that did would hold
-# next to no effective draws.
-_SMOOTH = 0.99
+# Nested sampling's weights rise from near 0 and fall back, so their steps add up to about twice the largest. A
+# Markov chain's wander much further to cover that range.
+_MAX_TRAVEL, _MIN_LENGTH = 5, 30
+# A chain whose log weights all lie this much below another's counts for under a thousandth of it.
+_MAX_OFFSET = 7
 
 
 def variables_beside(log_weights: Any, weights: Any, gradients: Any) -> tuple[dict[str, Any], tuple[str, bool] | None]:
@@ -40,7 +43,7 @@ def kept_statistics(stats: Mapping[str, Variable], drawn: Array, gradients: Any)
         counts = next((own for name, own in usable.items() if counts_gradients(name)), None)
     else:
         counts = np.full(drawn.sum(), gradients) if isinstance(gradients, Real) else usable.get(_GIVEN_GRADIENTS)
-    if counts is not None and not problem_of(counts) and _are_counts(counts.astype(float)):
+    if counts is not None and gradients is not True and not problem_of(counts) and _are_counts(counts.astype(float)):
         kept[GRADIENTS] = counts.astype(float)
     elif gradients is not None:
         raise DataError(f"gradients is a positive number, or a count for each draw in the shape {drawn.shape}.")
@@ -59,6 +62,13 @@ class Weighting:
     independent_runs: bool
     notes: list[str]
 
+    def statistics(self, stats: Mapping[str, Array], drawn: Array) -> dict[str, Array]:
+        """Of the draws that are left. Those dropped still cost their gradients."""
+        kept = {name: own[self.drawn[drawn]] for name, own in stats.items()}
+        return kept | {
+            name: np.full(len(own), stats[name].sum() / len(own)) for name, own in kept.items() if name == GRADIENTS
+        }
+
 
 def weights_of(name: str, logs: Array, drawn: Array, independent_runs: bool) -> Weighting:
     """Chains share one normalising constant. Independent runs each have their own, and count alike."""
@@ -74,12 +84,26 @@ def weights_of(name: str, logs: Array, drawn: Array, independent_runs: bool) -> 
     weights = (
         weights / np.maximum(weights.sum(axis=1, keepdims=True), 1) if independent_runs else np.exp(logs - logs.max())
     )
+    if not independent_runs:
+        _require_one_scale(name, logs)
     kept = weights > 1e-290
     return Weighting(kept, weights[kept] / weights[kept].mean(), independent_runs, notes)
 
 
 def _follow_their_order(weights: Array, drawn: Array) -> bool:
-    squares = ((weights - weights.sum(axis=1, keepdims=True) / np.maximum(drawn.sum(axis=1, keepdims=True), 1)) ** 2)[
-        drawn
-    ]
-    return bool((np.diff(weights)[drawn[:, 1:]] ** 2).sum() < 2 * (1 - _SMOOTH) * squares.sum())
+    """`weights` have a largest of 1 in each chain."""
+    travel, least = (np.abs(np.diff(weights)) * drawn[:, 1:]).sum(axis=1), np.where(drawn, weights, 1).min(axis=1)
+    return bool(((travel < _MAX_TRAVEL) & (least < 0.1) & (drawn.sum(axis=1) >= _MIN_LENGTH)).all())
+
+
+def _require_one_scale(name: str, logs: Array) -> None:
+    """Chains with another constant in their weights would drop out of the verdict unseen."""
+    finite = np.isfinite(logs)
+    if not 1 < len(long := np.flatnonzero(finite.sum(axis=1) >= _MIN_LENGTH)) < MANY_CHAINS:
+        return
+    usual, top = np.transpose([np.quantile(logs[at, finite[at]], [0.1, 1]) for at in long])
+    if top.min() < usual.max() - _MAX_OFFSET:
+        raise DataError(
+            f"In {name!r}, chain {long[top.argmin()] + 1} has next to no weight beside the others. If each is a run "
+            "with a scale of its own, say so with independent_runs=True or --independent-runs."
+        )

@@ -12,8 +12,8 @@ from truepost.cases.io.draws.ragged import require_room
 from truepost.cases.validation import Array
 
 MAX_CHAINS = 1_000_000
-# Fewer rows can't show that resemblance fades from row to row.
-_MIN_ROWS = 16
+# Among fewer rows than this, two that share a seed would pass for a likeness of all neighbours.
+_FEW_ROWS = 16
 _COLUMNS_INSPECTED = 8
 
 
@@ -30,13 +30,14 @@ def check_layout(columns: Iterable[Array]) -> None:
     """Independent chains have no order, so rows that resemble their neighbours alone are really successive draws."""
     for values in islice(columns, _COLUMNS_INSPECTED):
         rows, length = values.shape
-        if rows < _MIN_ROWS:
+        if rows < 3:
             return
         offsets = values - np.median(values)
         # NUTS's draws may resemble each other in their size alone.
         for signs in (np.sign(offsets), np.sign(np.abs(offsets) - np.median(np.abs(offsets)))):
             signs -= signs.mean()
-            near, far = (abs((signs[lag:] * signs[:-lag]).mean()) for lag in (1, rows // 2))
+            neighbours, distant = ((signs[lag:] * signs[:-lag]).mean(axis=1) for lag in (1, max(rows // 2, 2)))
+            near, far = np.abs(neighbours).min() if rows < _FEW_ROWS else abs(neighbours.mean()), abs(distant.mean())
             within = abs((signs[:, 1:] * signs[:, :-1]).mean()) if length > 1 else 0
             # Where rows outnumber their length, even a chain that forgets nothing by halfway is one.
             if near > 2 * within + far * (rows <= length) + 7 / np.sqrt(values.size):

@@ -71,7 +71,7 @@ def find_draws(
     kept, notes = kept_statistics(stats, drawn, gradients), list(tree.attrs.get("notes", []))
     weighting = weighted and weights_of(*weighted, drawn, independent_runs)
     if weighting:
-        kept = {name: own[weighting.drawn[drawn]] for name, own in kept.items()}
+        kept = weighting.statistics(kept, drawn)
         drawn, independent_runs, notes = weighting.drawn, weighting.independent_runs, notes + weighting.notes
     lengths = drawn.sum(axis=1)
 

@@ -9,7 +9,7 @@ from truepost.comparisons.checks import copies, validity
 from truepost.comparisons.checks.validity import Finding
 from truepost.comparisons.draws.draws import Draws
 from truepost.comparisons.statistics.autocorrelation import order_shows
-from truepost.comparisons.statistics.errors import Errors, NestedRHat, hidden_between_chains, pareto_k
+from truepost.comparisons.statistics.errors import Errors, NestedRHat, bias_of_runs, hidden_between_chains, pareto_k
 from truepost.comparisons.statistics.far_tails import MIN_TAIL, Visits, far_visits
 from truepost.comparisons.statistics.normal_scores import score
 from truepost.comparisons.statistics.pooled import PooledStatistics, pooled_statistics
@@ -101,7 +101,7 @@ def examine(draws: Draws, reference: Reference) -> BatchSummary:
         draws.size,
         found,
         # Shuffled walkers that stand still look like repeats, which is the same loss.
-        counted.inflated(max(repeats, together) * _hidden_by_randomising(counted, continuous)),
+        counted.inflated(max(repeats, together) * bias_of_runs(draws) * _hidden_by_randomising(counted, continuous)),
         scores.rounding_variance,
         scores.coarsest_label,
         divergences,

@@ -143,14 +143,27 @@ def hidden_between_chains(scores: Array, errors: Errors) -> float:
     return float(ratios.max(initial=factor))
 
 
+def bias_of_runs(draws: Draws) -> float:
+    """The factor on a variance that covers the bias of normalising each run's weights by themselves.
+
+    That bias is up to about 2/n sd for an effective size n in each, and more runs don't lessen it.
+    """
+    if draws.weights is None or not draws.independent_runs:
+        return 1.0
+    return float(1 + 4 * draws.chains.count**2 * (draws.weights @ draws.weights) / draws.size**2)
+
+
 def pareto_k(weights: Array) -> float | None:
     """The shape of the weights' tail (Vehtari and others, "Pareto smoothed importance sampling"), if it has one."""
     if len(weights) < _MIN_WEIGHTS:
         return None
     # The fit is for a continuous tail, so ties are spread over the gap to the next weight.
     distinct, which = np.unique(weights, return_inverse=True)
-    tied = np.bincount(which) > 1
-    gaps = np.maximum(np.diff(distinct, prepend=0) * tied, 1e-9 * distinct)
+    counts = np.bincount(which)
+    # A largest weight that many draws have, and that is still small, is a bound.
+    if counts[-1] >= _MIN_WEIGHTS and distinct[-1] < 0.01 * len(weights):
+        return None
+    gaps = np.maximum(np.diff(distinct, prepend=0) * (counts > 1), 1e-9 * distinct)
     spread = weights - gaps[which] * np.random.default_rng(0).random(len(weights))
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         return float(np.nan_to_num(array_stats.pareto_khat(spread[None], r_eff=1, tail="right"), nan=np.inf))

@@ -11,11 +11,14 @@ from truepost.comparisons.statistics.autocorrelation import MAX_BLOCKS, MIN_BLOC
 from truepost.comparisons.statistics.errors import Errors
 from truepost.comparisons.statistics.far_tails import Visits, far_visits
 from truepost.comparisons.statistics.normal_scores import MAX_SCORE, Scores
-from truepost.comparisons.statistics.reference import EDGE_SCORES, Reference
+from truepost.comparisons.statistics.reference import EDGE_SCORES, MAX_FOR_DIRECTIONS, Reference
 from truepost.comparisons.statistics.series import (
+    FOUND,
     MAX_FOR_EVERY_PAIR,
+    MAX_FOR_FUNNELS,
     Statistic,
     StatisticKind,
+    found_directions,
     joint_series,
     strongest_pairs,
 )
@@ -24,6 +27,8 @@ from truepost.comparisons.statistics.windows import Window, worst_window
 _OF_A_MARGINAL = StatisticKind.LOCATION, StatisticKind.SPREAD, StatisticKind.VALUE, StatisticKind.SQUARE
 # The joint statistics of one score together get about this many blocks, which bounds their cost.
 _JOINT_BLOCKS = 100_000
+# In a chain of this many autocorrelation times, the halves are as good as independent.
+_FORGOTTEN = 200
 
 
 @dataclass(frozen=True)
@@ -122,9 +127,9 @@ def pooled_statistics(errors: Errors, scores: Scores, reference: Reference) -> P
 
     def add(named: list[Statistic], series: Array, blocks: int = MAX_BLOCKS) -> None:
         times = errors.times(series, np.array([own.kind.variance for own in named]), blocks)
-        if named[0].kind is StatisticKind.NORM and np.ptp(series[0]) < 1e-6:
-            # Draws that move, and keep their norm to the last digit, are on a shell and not merely slow.
-            times[0][:] = 1
+        if named[0].kind in (StatisticKind.NORM, *FOUND):
+            # Draws that move, and keep such a number to the last digit, are on a shell or a plane and not merely slow.
+            times[0][np.ptp(series, axis=1) < 1e-5] = 1
         statistics.extend(named)
         parts.append(np.stack([np.full(len(named), chains.size), errors.mean(series), *times]))
 
@@ -151,6 +156,11 @@ def pooled_statistics(errors: Errors, scores: Scores, reference: Reference) -> P
             for named, series in strongest_pairs(z, reference.posterior.labels, draws.weights):
                 add(named, series, blocks)
             passed_over = len(z) * (len(z) - 1) - (len(statistics) - shared)
+        if MAX_FOR_FUNNELS < len(z) <= MAX_FOR_DIRECTIONS:
+            slow = chains.longest < _FORGOTTEN * max(own[2, :2].max() for own in parts[: len(scores.labels)])
+            add(*found_directions(z, draws, slow))
+            # Each part helps to pick the other's direction, which can double the variance.
+            parts[-1][2] *= 2
     sizes, means, times, df = np.hstack(parts)
     below, edge_tau = np.stack([errors.below_edges(bins) for bins in scores.bins], axis=1)
     # Any slow score can carry another out to its tail again and again.

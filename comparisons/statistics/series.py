@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import erf
 
 from truepost.cases.validation import Array
-from truepost.comparisons.statistics.normal_scores import norm_scores
+from truepost.comparisons.draws.draws import Draws
+from truepost.comparisons.statistics.normal_scores import MAX_SCORE, norm_scores
 from truepost.comparisons.statistics.reference import Reference
 
 # With more parameters than the first, each has only its strongest partner tested. With more than the second, only
@@ -23,7 +24,8 @@ class StatisticKind(StrEnum):
     """What a statistic averages, for marginal scores m, joint scores z and values x in posterior sd.
 
     u is the rank of z, f that of |z|, r the score of the squared norm of z, and r' that norm without this z.
-    a and b are z along the posterior's widest and narrowest directions. Each has mean 0 and variance 1.
+    a and b are z along the posterior's widest and narrowest directions, and c and d along those in which
+    another part of the draws is widest and narrowest. Each has mean 0 and variance 1.
     """
 
     LOCATION = "m"
@@ -42,6 +44,8 @@ class StatisticKind(StrEnum):
     WIDEST_SPREAD = "a²"
     NARROWEST = "b"
     NARROWEST_SPREAD = "b²"
+    FOUND_WIDE = "c²"
+    FOUND_NARROW = "d²"
     VALUE = "x"
     SQUARE = "x²"
 
@@ -51,12 +55,14 @@ class StatisticKind(StrEnum):
         return 0 if self in (StatisticKind.VALUE, StatisticKind.SQUARE) else 2 if self in SQUARES else 1
 
 
+FOUND = StatisticKind.FOUND_WIDE, StatisticKind.FOUND_NARROW
 SQUARES = (
     StatisticKind.SPREAD,
     StatisticKind.GIVEN_SPREAD,
     StatisticKind.NORM_SPREAD,
     StatisticKind.WIDEST_SPREAD,
     StatisticKind.NARROWEST_SPREAD,
+    *FOUND,
 )
 """These have mean 1 and variance 2 if the draws are right. The other scores have mean 0 and variance 1."""
 DIRECTIONS = {
@@ -126,6 +132,28 @@ def strongest_pairs(z: Array, labels: list[str], weights: Array | None) -> Itera
                 [Statistic(kind, labels[one], labels[other]) for one, other in own],
                 scores[own[:, 0]] * scores[own[:, 1]],
             )
+
+
+def found_directions(z: Array, draws: Draws, slow: bool) -> Named:
+    """Among many scores, an error along one direction hardly shows in any pair, or in the norm.
+
+    Each part of the draws is measured along the extreme eigenvectors of another. The parts are early against late,
+    since walkers depend on each other. Where the chains are `slow`, they are also in different chains.
+    """
+    chains, weights = draws.chains, 1 if draws.weights is None else draws.weights
+    chain_of = np.repeat(np.arange(chains.count), chains.lengths)
+    late = 2 * (np.arange(chains.size) - chains.starts[chain_of]) >= chains.lengths[chain_of]
+    odd = (chain_of if draws.superchains is None else draws.superchains[chain_of]) % 2
+    by_time, by_chain = (
+        chains.longest > 1 and not draws.independent_runs,
+        chains.count > 1 and (slow or draws.independent_runs),
+    )
+    parts, series = late * by_time + 2 * odd * by_chain, np.empty((2, chains.size))
+    for part in np.unique(parts):
+        other = parts == part ^ (by_time + 2 * by_chain)
+        axes = np.linalg.eigh((z * weights)[:, other] @ z[:, other].T)[1][:, [-1, 0]]
+        series[:, parts == part] = np.minimum((axes.T @ z[:, parts == part]) ** 2, MAX_SCORE**2)
+    return list(map(Statistic, FOUND)), series
 
 
 def _folded(z: Array) -> Array:

@@ -12,7 +12,7 @@ from truepost.comparisons.records import Resolution
 from truepost.comparisons.statistics.far_tails import MAX_VISITS
 from truepost.comparisons.statistics.pooled import PooledStatistics
 from truepost.comparisons.statistics.reference import EDGE_PROBABILITIES, EDGE_SCORES, Reference
-from truepost.comparisons.statistics.series import DIRECTIONS, SQUARES, Statistic, StatisticKind
+from truepost.comparisons.statistics.series import DIRECTIONS, FOUND, SQUARES, Statistic, StatisticKind
 
 FALSE_ALARM_RATE = 1e-3
 # How that rate is shared out. The shares leave about half unspent, for what the approximations miss.
@@ -29,7 +29,7 @@ SHARES = {
     ): 0.04,
     (StatisticKind.NORM, StatisticKind.NORM_SPREAD): 0.01,
     (StatisticKind.NORM_FUNNEL, StatisticKind.NORM_CROSS): 0.01,
-    (*DIRECTIONS["widest"], *DIRECTIONS["narrowest"]): 0.02,
+    (*DIRECTIONS["widest"], *DIRECTIONS["narrowest"], *FOUND): 0.02,
 }
 ECDF_SHARE, WINDOW_SHARE, FAR_TAIL_SHARE = 0.06, 0.02, 0.02
 # A resolution promises 90% power. It is worked out for 97%, because τ is itself an estimate.

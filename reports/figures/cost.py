@@ -14,7 +14,7 @@ from truepost.reports.figures.canvas import COLOURS, DASHES, GREY, short, styled
 MAX_CASES = 12
 CAPTION = (
     "The largest squared standardised error of a typical chain, as it runs. Good: a line that keeps falling, past the "
-    "dotted mark of low error; further left is cheaper. Bad: one that levels off, from bias or a region not yet visited."
+    "dotted mark of low error; further left is cheaper. Bad: one that levels off, from bias or a missed region."
 )
 
 

@@ -79,3 +79,14 @@ def test_gradients_to_low_error_follow_the_published_definition():
         assert 0.5 < found.real_ess_per_gradient * 5 * 4.3 < 2
     with pytest.raises(tp.DataError, match="gradients"):
         tp.check({"x": x}, case, gradients=-1)
+
+
+@pytest.mark.parametrize(("factor", "words"), [(0, "100% too narrow"), (1.6, "too wide")])
+def test_an_error_along_a_direction_that_nothing_singles_out(factor, words):
+    case, z = (
+        tp.load_case("gaussian-1000", dimension=100, condition=1),
+        np.random.default_rng(8).normal(size=(4, 1000, 100)),
+    )
+    reason = tp.check({"x": z + (factor - 1) * z.mean(axis=-1, keepdims=True)}, case).reasons[0]
+    assert "along one direction" in reason
+    assert words in reason

@@ -78,6 +78,8 @@ def test_labelled_dimensions_are_trusted_and_plain_arrays_are_looked_at():
     assert check(xr.Dataset({name: (("draw", "chain"), own.T) for name, own in draws.items()})).verdict == "pass"
     with pytest.raises(tp.DataError, match="transposed"):
         check({name: own.T for name, own in draws.items()})
+    with pytest.raises(tp.DataError, match="transposed"):
+        check({name: own.T for name, own in tapwater_draws(7, 4096, 4, 0.8).items()})
     remembering = xr.Dataset({name: (("chain", "draw"), own) for name, own in superchains(1, 0.9, 1).items()})
     assert check(remembering).chains == 1024
 

@@ -29,7 +29,7 @@ def moved(where, shift=0.0, stretch=1.0):
     ("change", "shape", "words"),
     [
         (moved(np.s_[11, :, 1], -0.6), (32, 1000), r"In chain 12, .* sigma is 0\.[567]\d* sd too low"),
-        (moved(np.s_[:3, :, 0], 1), (12, 600), r"In chain [123], .* mu is .* too high"),
+        (moved(np.s_[:3, :, 0], 1), (12, 600), r"In chains 1, 2 and 3, .* mu is .* too high"),
         (moved(np.s_[1, :, 0], 1), (2, 1000), r"In chain 2, "),
         (moved(np.s_[5, :, 0], stretch=1.7), (16, 1000), r"In chain 6, .* mu is about [67]\d% too wide"),
         (moved(np.s_[:, -150:, 1], 0.8), (4, 1000), r"In the last 1[3-6]\d draws of each chain, .* sigma"),

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy import stats
-from support import tapwater_draws
+from support import autoregressive, tapwater_draws
 
 import truepost as tp
 
@@ -81,6 +81,8 @@ def test_multiplicities_are_the_chain_that_they_stand_for():
         ({}, {"log_weights": np.zeros((1000, 4))}, "shape"),
         ({}, {"log_weights": np.full((4, 1000), np.nan)}, "NaN"),
         ({}, {"log_weights": np.full((4, 1000), -np.inf)}, "are 0"),
+        ({"weight": np.zeros((4, 1000))}, {}, "are 0"),
+        ({}, {"log_weights": proposed(1)[1] - [[0], [0], [900], [0]]}, "chain 3 has next to no weight"),
         ({}, {"log_weights": "lw"}, "lw"),
         ({"weight": -proposed(1)[1]}, {}, "logarithms"),
         ({"weight": proposed(1)[1], "logwt": proposed(2)[1]}, {}, "two sets"),
@@ -120,3 +122,24 @@ def test_sorted_runs_are_no_copies_but_equal_ones_are():
     runs = np.sort(np.random.default_rng(7).normal(size=(20, 3000)))
     assert tp.check({"mu": runs}, CASE, independent_runs=True).verdict == "pass"
     assert "identical" in tp.check({"mu": runs[[0, *range(20)]]}, CASE, independent_runs=True).reasons[0]
+
+
+def test_slow_weighted_chains_are_not_taken_for_nested_samples():
+    x = 1.4 * autoregressive(np.random.default_rng(8), (512, 400), 0.9995)
+    logs = x**2 / 2 * (1 / 1.4**2 - 1)
+    assert tp.check({"mu": x}, CASE, log_weights=logs).verdict == "pass"
+    assert tp.check({"mu": x / 1.4}, CASE, log_weights=-((x / 1.4) ** 2) / 2).verdict == "fail"
+
+
+def test_many_small_runs_neither_fail_for_their_bias_nor_pass_without_their_weights():
+    for shape in (2000, 10), (4000, 1):
+        draws, logs = proposed(
+            9, stats.norm(0, 3 if shape[1] > 1 else 1), shape, stats.norm(0, 1 if shape[1] > 1 else 0.5)
+        )
+        assert tp.check(draws, CASE, log_weights=logs, independent_runs=True).verdict == "inconclusive"
+
+
+def test_draws_of_no_weight_still_cost_their_gradients():
+    x = np.random.default_rng(10).normal(size=(2, 4000))
+    logs = np.where(np.random.default_rng(11).random(x.shape) < 0.1, 0, -np.inf)
+    assert tp.check({"mu": x}, CASE, log_weights=logs, gradients=10).efficiency.gradients == pytest.approx(80_000)

@@ -59,3 +59,10 @@ def test_the_blackjax_example():
 @pytest.mark.parametrize("kernel", ["AIES", pytest.param("NUTS", marks=pytest.mark.slow)])
 def test_the_numpyro_example(kernel):
     assert runpy.run_path(str(EXAMPLES / "numpyro_target.py"))["check"](kernel, seed=1, draws=10_000).verdict == "pass"
+
+
+@pytest.mark.slow
+def test_an_index_out_of_range_has_no_density():
+    with pm.Model() as model:
+        pm.Normal("y", pm.math.as_tensor([0.0, 1, 2])[pm.Categorical("k", [0.2, 0.5, 0.3])], observed=1.0)
+    np.testing.assert_allclose(tp.target(model).log_density([[3], [1.2]]), [-np.inf, np.log(0.5 * stats.norm.pdf(0))])

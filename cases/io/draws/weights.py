@@ -59,14 +59,15 @@ def log_weights_in(
         if problem := problem_of(values):
             raise DataError(f"The weights in {name!r} can't be read: {problem}")
         values = values.reshape(shape)[drawn] if aligned else values
-        if (values == values.flat[:1]).all() and np.isfinite(values).all() and (aligned or not chosen):
+        found_logs = _logarithms(name, values.astype(float), chosen[1] if chosen else None)
+        if (values == values.flat[:1]).all() and np.isfinite(found_logs).all() and (aligned or not chosen):
             continue
         if not aligned:
             raise DataError(f"The weights in {name!r} can't be paired with draws of the shape {shape}. {_ADVICE}")
         if not (chosen or _KNOWN.fullmatch(bare(name))):
             raise DataError(f"{name!r} may be the draws' weights, or a variable of the model. {_ADVICE}")
         logs = np.full(shape, -np.inf)
-        logs[drawn] = _logarithms(name, values.astype(float), chosen[1] if chosen else None)
+        logs[drawn] = found_logs
         found.append((name, logs))
     for name, logs in found[1:]:
         with np.errstate(all="ignore"):
