@@ -92,8 +92,10 @@ def weights_of(name: str, logs: Array, drawn: Array, independent_runs: bool) -> 
 
 def _follow_their_order(weights: Array, drawn: Array) -> bool:
     """`weights` have a largest of 1 in each chain."""
-    travel, least = (np.abs(np.diff(weights)) * drawn[:, 1:]).sum(axis=1), np.where(drawn, weights, 1).min(axis=1)
-    return bool(((travel < _MAX_TRAVEL) & (least < 0.1) & (drawn.sum(axis=1) >= _MIN_LENGTH)).all())
+    steps, least = np.abs(np.diff(weights)) * drawn[:, 1:], np.where(drawn, weights, 1).min(axis=1)
+    # One weight that outweighs all others travels no further, but in two leaps.
+    gradual = (steps.sum(axis=1) < _MAX_TRAVEL) & (steps.max(axis=1, initial=0) < 0.5)
+    return bool((gradual & (least < 0.1) & (drawn.sum(axis=1) >= _MIN_LENGTH)).all())
 
 
 def _require_one_scale(name: str, logs: Array) -> None:
