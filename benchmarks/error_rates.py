@@ -2,7 +2,7 @@
 
     python benchmarks/error_rates.py [--scale 0.1] [--seed 1] [--part false-alarms|shapes|power|resolution]
 
-The full study takes about six minutes on two cores. It prints Markdown tables.
+The full study takes about twenty minutes on two cores. It prints Markdown tables.
 """
 
 import argparse

@@ -140,7 +140,7 @@ def found_directions(z: Array, draws: Draws, slow: bool) -> Named:
     Each part of the draws is measured along the extreme eigenvectors of another. The parts are early against late,
     since walkers depend on each other. Where the chains are `slow`, they are also in different chains.
     """
-    chains, weights = draws.chains, 1 if draws.weights is None else draws.weights
+    chains = draws.chains
     chain_of = np.repeat(np.arange(chains.count), chains.lengths)
     late = 2 * (np.arange(chains.size) - chains.starts[chain_of]) >= chains.lengths[chain_of]
     odd = (chain_of if draws.superchains is None else draws.superchains[chain_of]) % 2
@@ -149,9 +149,10 @@ def found_directions(z: Array, draws: Draws, slow: bool) -> Named:
         chains.count > 1 and (slow or draws.independent_runs),
     )
     parts, series = late * by_time + 2 * odd * by_chain, np.empty((2, chains.size))
+    rooted = z if draws.weights is None else z * np.sqrt(draws.weights)
     for part in np.unique(parts):
-        other = parts == part ^ (by_time + 2 * by_chain)
-        axes = np.linalg.eigh((z * weights)[:, other] @ z[:, other].T)[1][:, [-1, 0]]
+        other = rooted[:, parts == part ^ (by_time + 2 * by_chain)]
+        axes = np.linalg.eigh(other @ other.T)[1][:, [-1, 0]]
         series[:, parts == part] = np.minimum((axes.T @ z[:, parts == part]) ** 2, MAX_SCORE**2)
     return list(map(Statistic, FOUND)), series
 

@@ -134,7 +134,7 @@ def worst_window(bins: Array, values: Array, chains: Chains) -> Window:
         shift=float(values[inside].mean()) if inside.size else 0.0,
         spread=float(np.sqrt((BIN_SCORES[bins[inside]] ** 2).mean())) if folded else None,
         tau=float(tau.max()),
-        slow_chain=_slow_chain(np.clip(values, -3, 3), chains),
+        slow_chain=_slow_chain(np.clip(values, -3, 3), chains) if chains.count > 1 else None,
     )
 
 
@@ -199,7 +199,7 @@ def _typical(totals: Array, chains: Chains) -> Array:
     outlying = np.zeros(sums.shape, dtype=bool)
     for axis in ((), 1, 2):
         parts = np.abs(sums.sum(axis=axis, keepdims=True)) / np.sqrt(np.maximum(sizes.sum(axis=axis, keepdims=True), 1))
-        error = np.quantile(parts, _ROBUST_QUANTILE, axis=(1, 2), method="lower", keepdims=True)
+        error = np.sort(parts.reshape(len(parts), -1))[:, int(_ROBUST_QUANTILE * (parts[0].size - 1)), None, None]
         outlying |= parts > _OUTLYING * np.maximum(error / ndtri(0.5 + _ROBUST_QUANTILE / 2), 1)
     # Where little is left, nothing is typical.
     outlying &= (outlying * sizes).sum(axis=(1, 2), keepdims=True) < 0.75 * chains.size
