@@ -195,7 +195,6 @@ class Untwinned:
             lambda point: at(point["x"]),
             lambda count: {"x": np.resize(self._starts(min(count, 2000)), count)},
             cost=20,
-            normalised=True,
         )
 
     def _random(self, rng: np.random.Generator, size: Any) -> Any:

@@ -35,11 +35,11 @@ _UNSEEN = "A transform that a model gives this variable was not tried. For that,
 def audit_variable(given: Any, values: Sequence[Any], named: Mapping[str, Any], seed: int) -> Record:
     with quietly():
         name, build, setting = own_distribution(given, values, named)
-        transform = transform_of(given, build({}))
+        transform = transform_of(given, variable := build({}))
         # Only a constraint is part of the distribution. Any other transform is under test.
-        constraint = transform if build({}).ndim else None
+        constraint = transform if variable.ndim else None
         try:
-            exact = _twin_of(AutomaticPosterior(joint_density(model_of([(build({}), constraint, None)]))))
+            exact = _twin_of(AutomaticPosterior(joint_density(model_of([(variable, constraint, None)]))))
         except ImproperPosteriorError:
             reason = f"density: {call_text(name, setting)} does not integrate to 1, but to infinity."
             return replace(not_covered(name, ""), verdict=Verdict.FAIL, reasons=[reason])

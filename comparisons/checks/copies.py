@@ -26,7 +26,7 @@ def shared_stretches(draws: Draws, continuous: Collection[str]) -> list[Finding]
     chains = draws.chains
     if chains.count < 2 or chains.longest < _MIN_SHARED:
         return []
-    chain_of = np.repeat(np.arange(chains.count), chains.lengths)
+    chain_of = chains.owners
     recent = np.flatnonzero((chains.starts + chains.lengths)[chain_of] - np.arange(chains.size) <= _DRAWS_SEARCHED)
     for label, values in draws.columns.items():
         length = STRETCH if label in continuous else INTEGER_STRETCH

@@ -47,6 +47,11 @@ class Chains:
         """Which places of a (chain, draw) array hold a draw."""
         return np.asarray(np.arange(self.longest) < self.lengths[:, None])
 
+    @cached_property
+    def owners(self) -> Array:
+        """The chain of every draw."""
+        return np.repeat(np.arange(self.count), self.lengths)
+
     def of(self, positions: Array) -> Array:
         """The chain that each position is in."""
         return np.asarray(np.searchsorted(self.starts, positions, side="right") - 1)

@@ -58,11 +58,13 @@ class Draws:
             columns=joined(self.columns, other.columns),
             chains=Chains(self.chains.lengths + other.chains.lengths),
             stats=joined(self.stats, other.stats),
-            weights=None if self.weights is other.weights is None else np.insert(self._weights, ends, other._weights),
+            weights=None
+            if self.weights is other.weights is None
+            else np.insert(self.weights_or_ones, ends, other.weights_or_ones),
         )
 
     @property
-    def _weights(self) -> Array:
+    def weights_or_ones(self) -> Array:
         return np.ones(self.size) if self.weights is None else self.weights
 
     @cached_property

@@ -24,7 +24,7 @@ def efficiency(batch: BatchSummary, reference: Reference, parameters: dict[str, 
     if batch.pooled is None:
         return None
     draws, rng = batch.kept, batch.kept.rng()
-    groups, weights = draws.chains.merged(_GROUPS), np.ones(draws.size) if draws.weights is None else draws.weights
+    groups, weights = draws.chains.merged(_GROUPS), draws.weights_or_ones
     totals, squared_errors, times, curve = np.add.reduceat(weights, groups.starts), [], [], _ErrorCurve(draws)
     for label, values in draws.columns.items():
         binned = reference.marginals[label]

@@ -141,7 +141,7 @@ def found_directions(z: Array, draws: Draws, slow: bool) -> Named:
     since walkers depend on each other. Where the chains are `slow`, they are also in different chains.
     """
     chains = draws.chains
-    chain_of = np.repeat(np.arange(chains.count), chains.lengths)
+    chain_of = chains.owners
     late = 2 * (np.arange(chains.size) - chains.starts[chain_of]) >= chains.lengths[chain_of]
     odd = (chain_of if draws.superchains is None else draws.superchains[chain_of]) % 2
     by_time, by_chain = (
